@@ -1,0 +1,94 @@
+//! Values must survive every layout, and sort keys must order as the values do.
+
+use bigdecimal::BigDecimal;
+use millrace_plans::SqlType;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::packed::{Rows, unpack};
+use crate::sortable::{Direction, SortKeys};
+use crate::{Value, arrow_type};
+
+fn decimal(unscaled: i128) -> Value {
+    Value::Decimal(BigDecimal::new(unscaled.into(), 2))
+}
+
+/// Numbers of every length, which `any` alone would seldom give.
+fn numbers() -> impl Strategy<Value = i128> {
+    (any::<i128>(), 2..128u32).prop_map(|(bits, shift)| bits >> shift)
+}
+
+fn values_of(ty: &SqlType) -> BoxedStrategy<Value> {
+    use prop::collection::vec;
+    let present = match ty {
+        SqlType::Boolean => any::<bool>().prop_map(Value::Boolean).boxed(),
+        SqlType::Integer => numbers().prop_map(|n| Value::Integer(n as i32)).boxed(),
+        SqlType::Bigint => numbers().prop_map(|n| Value::Bigint(n as i64)).boxed(),
+        SqlType::Double => (-1e9..1e9).prop_map(Value::Double).boxed(),
+        SqlType::Decimal { .. } => numbers().prop_map(decimal).boxed(),
+        SqlType::String => "[\0aé]{0,20}".prop_map(Value::String).boxed(),
+        SqlType::Array(element) => vec(values_of(element), 0..3).prop_map(Value::Array).boxed(),
+        SqlType::Map(key, value) => {
+            vec((values_of(key), values_of(value)), 0..2).prop_map(Value::Map).boxed()
+        }
+        SqlType::Struct(fields) => {
+            let fields: Vec<_> = fields.iter().map(|field| values_of(&field.ty)).collect();
+            fields.prop_map(Value::Struct).boxed()
+        }
+        other => panic!("no strategy for {other}"),
+    };
+    prop_oneof![1 => Just(Value::Null), 4 => present].boxed()
+}
+
+fn nested_type() -> SqlType {
+    "STRUCT<`A` BOOLEAN, `B` ARRAY<INTEGER>, `C` MAP<STRING, STRUCT<`D` BIGINT, `E` DOUBLE>>, \
+     `F` DECIMAL(38, 2), `G` DECIMAL(60, 2), `H` STRUCT<>>"
+        .parse()
+        .unwrap()
+}
+
+fn compare_keys(ty: &str, values: [Value; 2], descending: bool) -> std::cmp::Ordering {
+    let ty: SqlType = ty.parse().unwrap();
+    let column = Value::column(&ty, &values);
+    let keys = SortKeys::new([(&column, &ty, Direction { descending, nulls_first: true })]);
+    let (mut first, mut second) = (Vec::new(), Vec::new());
+    keys.write(0, &mut first);
+    keys.write(1, &mut second);
+    first.cmp(&second)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn values_survive_columns_and_packing(
+        values in prop::collection::vec(values_of(&nested_type()), 0..6)
+    ) {
+        let ty = nested_type();
+        let column = Value::column(&ty, &values);
+        prop_assert_eq!(column.data_type(), &arrow_type(&ty));
+        let rows = Rows::pack([&column, &column], values.len());
+        for column in unpack(&[arrow_type(&ty), arrow_type(&ty)], rows.iter()) {
+            let back: Vec<_> = (0..values.len()).map(|row| Value::at(&column, &ty, row)).collect();
+            prop_assert_eq!(&back, &values);
+        }
+    }
+
+    #[test]
+    fn numbers_sort_as_numbers(a in numbers(), b in numbers()) {
+        for ty in ["DECIMAL(38, 2)", "DECIMAL(60, 2)"] {
+            prop_assert_eq!(compare_keys(ty, [a, b].map(decimal), false), a.cmp(&b));
+        }
+        let (x, y) = (a as i64, b as i64);
+        prop_assert_eq!(compare_keys("BIGINT", [x, y].map(Value::Bigint), true), y.cmp(&x));
+        let (x, y) = (a as f64, b as f64);
+        prop_assert_eq!(compare_keys("DOUBLE", [x, y].map(Value::Double), false), x.total_cmp(&y));
+    }
+
+    #[test]
+    fn text_sorts_by_its_bytes_after_null(a in "[\0\x01a]{0,3}", b in "[\0\x01a]{0,3}") {
+        let texts = [a.clone(), b.clone()].map(Value::String);
+        prop_assert_eq!(compare_keys("STRING", texts, true), b.cmp(&a));
+        prop_assert!(compare_keys("STRING", [Value::Null, Value::String(a)], true).is_lt());
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs plans by wiring connectors to the runtime.

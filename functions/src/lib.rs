@@ -1,0 +1,1 @@
+//! SQL functions, operators, casts and aggregates, and the expression evaluator.

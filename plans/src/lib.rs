@@ -1,0 +1,21 @@
+//! The plan format: what the compiler writes, git stores and the runtime obeys.
+//!
+//! Everything that affects a result is written out in a plan, so a new compiler cannot change
+//! what a committed plan computes. Every serialized type here is a compatibility promise.
+
+mod expr;
+mod plan;
+mod source;
+mod step;
+mod types;
+
+pub use expr::*;
+pub use plan::*;
+pub use source::*;
+pub use step::*;
+pub use types::*;
+
+/// For `skip_serializing_if`: a plan leaves out what is at its default.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,1 @@
+//! Plans to timely and differential dataflows.
