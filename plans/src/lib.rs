@@ -5,12 +5,14 @@
 
 mod expr;
 mod plan;
+mod processing_log;
 mod source;
 mod step;
 mod types;
 
 pub use expr::*;
 pub use plan::*;
+pub use processing_log::*;
 pub use source::*;
 pub use step::*;
 pub use types::*;
