@@ -4,6 +4,8 @@
 //! what a committed plan computes. Every serialized type here is a compatibility promise.
 
 mod expr;
+mod expr_text;
+mod operator;
 mod plan;
 mod processing_log;
 mod source;
@@ -11,6 +13,7 @@ mod step;
 mod types;
 
 pub use expr::*;
+pub use operator::Operator;
 pub use plan::*;
 pub use processing_log::*;
 pub use source::*;
