@@ -4,12 +4,14 @@
 //! the same text, options and answers always give the same plans.
 
 mod catalog;
+mod context;
 mod diagnostic;
 mod environment;
 mod settings;
 mod syntax;
 
 pub use catalog::{Catalog, SqlFunction};
+pub(crate) use context::Context;
 pub use diagnostic::{Diagnostic, Severity, Span, SqlFile};
 pub use environment::{Environment, RecordPart, TopicInfo, TopicSchema};
 use millrace_plans::{Application, Select};
