@@ -136,7 +136,7 @@ impl Display for Above<'_> {
 }
 
 /// A name, quoted only if it would not read back as it is.
-struct Name<'a>(&'a str);
+pub(crate) struct Name<'a>(pub(crate) &'a str);
 
 impl Display for Name<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -3,6 +3,8 @@
 //! Everything that affects a result is written out in a plan, so a new compiler cannot change
 //! what a committed plan computes. Every serialized type here is a compatibility promise.
 
+pub mod directory;
+pub mod explain;
 mod expr;
 mod expr_text;
 mod operator;
@@ -11,6 +13,7 @@ mod processing_log;
 mod source;
 mod step;
 mod types;
+mod validate;
 
 pub use expr::*;
 pub use operator::Operator;
@@ -19,6 +22,7 @@ pub use processing_log::*;
 pub use source::*;
 pub use step::*;
 pub use types::*;
+pub use validate::InvalidPlan;
 
 /// For `skip_serializing_if`: a plan leaves out what is at its default.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
