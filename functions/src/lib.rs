@@ -1,5 +1,6 @@
 //! SQL functions, operators, casts and aggregates, and the expression evaluator.
 
+pub mod aggregate;
 mod coercion;
 mod decimal;
 mod declare;
