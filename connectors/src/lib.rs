@@ -1,7 +1,35 @@
 //! Bytes to batches and back: formats and files.
+//!
+//! Records reach a query in two ways. A topic's [`Record`]s go through a [`TopicCodec`], which
+//! follows ksqlDB's rules to the letter; an [`Envelope`] is such a record written as JSON. Plain
+//! files go through a [`FileReader`] and a [`RowWriter`], which follow what people save and expect.
 
+mod builder;
+mod cells;
+mod codec;
+mod delimited;
+mod envelope;
+mod file;
+mod json;
+mod kafka;
+mod number;
+mod record;
+mod scalar;
 mod schema;
+mod separated;
+mod spelling;
+mod temporal;
+mod topic;
 mod topics;
+mod window;
 
+pub use cells::plain_text;
+pub use envelope::Envelope;
+pub use file::{
+    Chunk, EncodedRows, FileError, FileFormat, FileReader, Input, RowDecoder, RowWriter,
+    data_file_stem,
+};
+pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
 pub use schema::{LocalSchemas, SchemaStore, StoredSchema, subject};
+pub use topic::TopicCodec;
 pub use topics::{Topic, Topics};
