@@ -12,6 +12,8 @@ use crate::delimited::DelimitedCodec;
 use crate::json::JsonCodec;
 use crate::kafka::{KafkaCodec, NoneCodec};
 use crate::scalar::in_column;
+use crate::schema::check_pinned_schema;
+use crate::schema::codec::SchemaCodec;
 use crate::topics::Topics;
 
 /// One half of a record.
@@ -23,12 +25,26 @@ pub(crate) enum Part {
     Value,
 }
 
-/// The codec that holds `columns` in `format`, as one part of the records of `topic`.
+/// Whose keys or values a codec is for.
+pub(crate) struct Place<'a> {
+    pub source: &'a str,
+    pub topic: &'a str,
+    pub part: Part,
+}
+
+/// Checks that `format` can hold `columns`; under its pinned schema, if it has one.
+pub fn check_format(format: &Format, columns: &[Column]) -> Result<(), String> {
+    check_pinned_schema(format, columns)?;
+    // No answer depends on the place: it only names subjects and records.
+    let place = Place { source: "", topic: "", part: Part::Value };
+    open(format, columns, &place, &Topics::default()).map(drop)
+}
+
+/// The codec that holds `columns` in `format`.
 pub(crate) fn open(
     format: &Format,
     columns: &[Column],
-    part: Part,
-    topic: &str,
+    place: &Place,
     topics: &Topics,
 ) -> Result<Box<dyn Codec>, String> {
     Ok(match format.name {
@@ -37,8 +53,7 @@ pub(crate) fn open(
         FormatName::Kafka => Box::new(KafkaCodec::new(columns)?),
         FormatName::None => Box::new(NoneCodec::new(columns)?),
         FormatName::Avro | FormatName::JsonSr | FormatName::Protobuf | FormatName::ProtobufNosr => {
-            let _ = (part, topic, topics);
-            return Err(format!("the {} format is not supported", format.name.as_str()));
+            Box::new(SchemaCodec::new(format, columns, place, topics.schemas())?)
         }
     })
 }

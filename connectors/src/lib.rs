@@ -4,6 +4,7 @@
 //! follows ksqlDB's rules to the letter; an [`Envelope`] is such a record written as JSON. Plain
 //! files go through a [`FileReader`] and a [`RowWriter`], which follow what people save and expect.
 
+mod avro;
 mod builder;
 mod cells;
 mod codec;
@@ -11,8 +12,10 @@ mod delimited;
 mod envelope;
 mod file;
 mod json;
+mod json_schema;
 mod kafka;
 mod number;
+mod protobuf;
 mod record;
 mod scalar;
 mod schema;
@@ -24,12 +27,13 @@ mod topics;
 mod window;
 
 pub use cells::plain_text;
+pub use codec::check_format;
 pub use envelope::Envelope;
 pub use file::{
     Chunk, EncodedRows, FileError, FileFormat, FileReader, Input, RowDecoder, RowWriter,
     data_file_stem,
 };
 pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
-pub use schema::{LocalSchemas, SchemaStore, StoredSchema, subject};
+pub use schema::{LocalSchemas, SchemaStore, StoredSchema, infer_columns, schema_of, subject};
 pub use topic::TopicCodec;
 pub use topics::{Topic, Topics};

@@ -34,7 +34,8 @@ impl TopicCodec {
             let held = source.columns.iter().enumerate().filter(|(_, column)| holds(column));
             let (indexes, columns): (_, Vec<_>) =
                 held.map(|(index, column)| (index, column.column())).unzip();
-            let codec = codec::open(format, &columns, part, &source.topic, topics)?;
+            let place = codec::Place { source: &source.name, topic: &source.topic, part };
+            let codec = codec::open(format, &columns, &place, topics)?;
             Ok::<_, String>(PartCodec { indexes, columns, codec })
         };
         Ok(Self {

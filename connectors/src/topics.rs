@@ -13,6 +13,7 @@ use crate::schema::{LocalSchemas, SchemaStore, StoredSchema, subject};
 pub struct Topics {
     topics: Vec<Topic>,
     schemas: Arc<LocalSchemas>,
+    from_file: bool,
 }
 
 /// A topic that exists.
@@ -30,7 +31,7 @@ impl Topics {
     /// Reads the text of a topics file.
     pub fn parse(text: &str) -> Result<Self, String> {
         let entries: Vec<Entry> = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        let mut topics = Self::default();
+        let mut topics = Self { from_file: true, ..Self::default() };
         let mut schemas = Vec::new();
         for entry in &entries {
             let Entry { name, partitions, replicas, .. } = entry;
@@ -64,9 +65,9 @@ impl Topics {
         self.topics.iter().find(|topic| topic.name == name)
     }
 
-    /// Every topic, in the order of the file.
-    pub fn all(&self) -> &[Topic] {
-        &self.topics
+    /// True if a topic that is not listed does not exist. With no file, nothing is known.
+    pub fn is_complete(&self) -> bool {
+        self.from_file
     }
 
     /// The file's schemas. Sinks add theirs to the same store.
