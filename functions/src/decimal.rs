@@ -64,3 +64,22 @@ pub(crate) fn fit(number: &BigDecimal, shape: Shape) -> Result<BigDecimal, Strin
 pub(crate) fn overflow(number: impl std::fmt::Display, shape: Shape) -> String {
     format!("{number} does not fit in DECIMAL({}, {})", shape.precision, shape.scale)
 }
+
+/// Ten to a power of at most 38.
+pub(crate) fn power_of_ten(exponent: u32) -> i128 {
+    10i128.pow(exponent)
+}
+
+/// The quotient, rounded half away from zero.
+#[inline]
+pub(crate) fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
+    // Most values are small, and 64-bit division is several times faster.
+    let (a, b) = (dividend.unsigned_abs(), divisor.unsigned_abs());
+    let quotient = match (u64::try_from(a), u64::try_from(b)) {
+        (Ok(a), Ok(b)) => u128::from(a / b),
+        _ => a / b,
+    };
+    let remainder = a - quotient * b;
+    let rounded = (quotient + u128::from(remainder >= b - remainder)) as i128;
+    if (dividend < 0) == (divisor < 0) { rounded } else { rounded.wrapping_neg() }
+}

@@ -142,6 +142,17 @@ impl Function {
         self.overloads.iter().all(|overload| overload.name != self.name)
     }
 
+    pub(crate) fn is_volatile(&self, arity: usize) -> bool {
+        let takes = |signature: &Signature| {
+            signature.parameters.len() == arity || signature.parameter(usize::MAX).is_some()
+        };
+        self.overloads.iter().any(|overload| overload.is_volatile && takes(&overload.signature))
+    }
+
+    pub(crate) fn can_fail(&self) -> bool {
+        self.overloads.iter().any(|overload| overload.can_fail)
+    }
+
     fn refusal(&self, args: &[ArgumentType]) -> String {
         let args: Vec<_> = args.iter().map(ArgumentType::to_string).collect();
         format!("function {} does not accept ({})", self.name, args.join(", "))

@@ -18,7 +18,8 @@ use crate::decimal;
 use crate::signature::Pattern;
 
 /// The most elements that the arrays or maps of one batch's column may have in all.
-pub(crate) const MAX_COLUMN_ELEMENTS: usize = 1 << 27;
+pub(crate) const MAX_COLUMN_ELEMENTS: usize = 1 << 25;
+pub(crate) const TOO_MANY_ELEMENTS: &str = "the results have too many elements";
 
 /// The type of the result of a function for one row.
 pub(crate) trait Output: Declared {
@@ -188,7 +189,7 @@ impl<Elements: Builder> ListBuilder<Elements> {
         push: impl Fn(X, &mut Elements) -> Result<(), String>,
     ) -> Result<(), String> {
         if self.count + items.len() > MAX_COLUMN_ELEMENTS {
-            return Err("the results have too many elements".to_owned());
+            return Err(TOO_MANY_ELEMENTS.to_owned());
         }
         for item in items {
             self.count += 1;

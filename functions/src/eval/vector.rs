@@ -1,6 +1,10 @@
 //! What a kernel works on: its operands, and the rows that still need a result.
 
-use arrow_array::{Array, ArrayRef, UInt32Array};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, UInt32Array};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use millrace_columns::Value;
 use millrace_plans::SqlType;
@@ -44,6 +48,20 @@ impl Vector {
         Some(if self.is_scalar { NullBuffer::new_null(len) } else { nulls.clone() })
     }
 
+    /// The rows of a BOOLEAN vector that have this value, which a NULL has not.
+    pub(crate) fn rows_that_are(&self, wanted: bool, len: usize) -> BooleanBuffer {
+        let array = self.array.as_boolean();
+        if self.is_scalar {
+            let all = array.is_valid(0) && array.value(0) == wanted;
+            return if all { BooleanBuffer::new_set(len) } else { BooleanBuffer::new_unset(len) };
+        }
+        let matching = if wanted { array.values().clone() } else { !array.values() };
+        match array.nulls() {
+            Some(nulls) => &matching & nulls.inner(),
+            None => matching,
+        }
+    }
+
     /// The values as a column of `len` rows.
     pub(crate) fn to_column(&self, len: usize) -> ArrayRef {
         if self.is_scalar && len != 1 {
@@ -62,6 +80,38 @@ pub(crate) fn take(array: &dyn Array, indexes: &UInt32Array) -> ArrayRef {
     arrow_select::take::take(array, indexes, None).expect("the indexes are in range")
 }
 
+/// A column made of picks from several vectors of one type. A pick is a vector's index and a row.
+pub(crate) fn gather(vectors: &[Vector], picks: impl Iterator<Item = (usize, usize)>) -> ArrayRef {
+    let arrays: Vec<&dyn Array> = vectors.iter().map(|vector| vector.array.as_ref()).collect();
+    let picks: Vec<_> = picks.map(|(index, row)| (index, row & vectors[index].mask())).collect();
+    arrow_select::interleave::interleave(&arrays, &picks).expect("the vectors have one type")
+}
+
+/// The column, with NULL wherever `nulls` has one too.
+pub(crate) fn mask_nulls(column: &ArrayRef, nulls: Option<&NullBuffer>) -> ArrayRef {
+    let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) else { return column.clone() };
+    let mask = BooleanArray::new(!nulls.inner(), None);
+    arrow_select::nullif::nullif(column, &mask).expect("the lengths are equal")
+}
+
+pub(crate) fn boolean_column(values: BooleanBuffer, nulls: Option<NullBuffer>) -> ArrayRef {
+    Arc::new(BooleanArray::new(values, nulls))
+}
+
+/// How many elements a row holds, at all depths: what it costs to copy.
+pub(crate) fn weight(column: &ArrayRef, row: usize) -> usize {
+    fn of_range(column: &ArrayRef, rows: Range<usize>) -> usize {
+        if let Some(list) = column.as_list_opt::<i32>() {
+            let offsets = list.value_offsets();
+            let elements = offsets[rows.start] as usize..offsets[rows.end] as usize;
+            return elements.len() + of_range(list.values(), elements);
+        }
+        let fields = column.as_struct_opt().map_or(&[][..], |fields| fields.columns());
+        fields.iter().map(|field| of_range(field, rows.clone())).sum()
+    }
+    of_range(column, row..row + 1)
+}
+
 /// An evaluated argument.
 pub(crate) struct Operand<'a> {
     pub vector: Vector,
@@ -70,7 +120,15 @@ pub(crate) struct Operand<'a> {
     pub prepared: Option<&'a Preparation>,
 }
 
-impl Operand<'_> {
+impl<'a> Operand<'a> {
+    pub(crate) fn of(column: ArrayRef, ty: &'a SqlType) -> Self {
+        Self { vector: Vector::column(column), ty, prepared: None }
+    }
+
+    pub(crate) fn column(&self, rows: &Rows<'_>) -> ArrayRef {
+        self.vector.to_column(rows.len())
+    }
+
     pub(crate) fn value(&self, row: usize) -> Value {
         Value::at(&self.vector.array, self.ty, row & self.vector.mask())
     }
@@ -99,7 +157,7 @@ impl<'a> Rows<'a> {
 
     #[inline]
     pub(crate) fn is_live(&self, row: usize) -> bool {
-        self.live.get(row / 64).is_none_or(|word| word >> (row % 64) & 1 == 1)
+        is_set(&self.live, row)
     }
 
     /// Reports the row's failure and drops it, if it is live.
@@ -112,16 +170,69 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The live rows, unless all are.
-    pub(crate) fn selection(&self) -> Option<BooleanBuffer> {
-        (!self.live.is_empty())
-            .then(|| BooleanBuffer::new(Buffer::from_slice_ref(&self.live), 0, self.len))
-    }
-
-    pub(crate) fn select(&mut self, selection: Option<&BooleanBuffer>) {
-        self.live.clear();
-        if let Some(selection) = selection {
-            self.live.extend(selection.bit_chunks().iter_padded().take(self.len.div_ceil(64)));
+    /// Fails the rows in which an operand of `operator` is NULL.
+    pub(crate) fn fail_nulls(&mut self, operand: &Vector, operator: &str) {
+        let Some(nulls) = operand.nulls(self.len) else { return };
+        for row in (!nulls.inner()).set_indices() {
+            if self.is_live(row) {
+                self.fail(row, format!("an operand of {operator} is NULL"));
+            }
         }
     }
+
+    /// Runs `work` with only the `wanted` rows live. Those that it fails stay failed.
+    pub(crate) fn only<R>(
+        &mut self,
+        wanted: &BooleanBuffer,
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        let mut outer = std::mem::take(&mut self.live);
+        outer.resize(self.len.div_ceil(64), u64::MAX);
+        let chunks = wanted.bit_chunks();
+        self.live =
+            outer.iter().zip(chunks.iter_padded()).map(|(live, bits)| live & bits).collect();
+        let result = work(self);
+        for ((live, outer), wanted) in self.live.iter_mut().zip(outer).zip(chunks.iter_padded()) {
+            *live |= outer & !wanted;
+        }
+        result
+    }
+
+    /// Runs `work` and revives the rows that it failed. If there were any, gives those it did not.
+    pub(crate) fn catching<R>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> (R, Option<BooleanBuffer>) {
+        let (before, known) = (self.live.clone(), self.failures.len());
+        let result = work(self);
+        let after = std::mem::replace(&mut self.live, before);
+        let has_failed = self.failures.len() > known && !after.is_empty();
+        (result, has_failed.then(|| BooleanBuffer::new(Buffer::from_vec(after), 0, self.len)))
+    }
+
+    /// Runs `work` on elements, each of which belongs to the row in `parents` and fails with it.
+    pub(crate) fn for_elements<R>(
+        &mut self,
+        parents: &[u32],
+        work: impl FnOnce(&mut Rows<'_>) -> R,
+    ) -> R {
+        let mut failures = Vec::new();
+        let mut elements = Rows::new(parents.len(), &mut failures);
+        let result = work(&mut elements);
+        let live = elements.live;
+        for Failure { row: element, message } in failures {
+            let row = parents[element] as usize;
+            if !is_set(&live, element) {
+                self.fail(row, message);
+            } else if self.is_live(row) {
+                self.failures.push(Failure { row, message });
+            }
+        }
+        result
+    }
+}
+
+#[inline]
+fn is_set(words: &[u64], index: usize) -> bool {
+    words.get(index / 64).is_none_or(|word| word >> (index % 64) & 1 == 1)
 }

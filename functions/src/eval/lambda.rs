@@ -1,0 +1,67 @@
+//! Runs a lambda's body over a column of elements, as if each element were a row.
+
+use arrow_array::{Array, ArrayRef, UInt32Array};
+use millrace_columns::unread_column;
+
+use super::node::Node;
+use super::{Rows, take, weight};
+
+/// How many elements a body sees at once. This keeps its columns the size of a batch's.
+const MAX_CHUNK_ROWS: usize = 8_192;
+
+/// How many elements of captured arrays and maps may be copied for one chunk.
+const MAX_CHUNK_WEIGHT: usize = 1 << 22;
+
+pub(super) struct LambdaNode {
+    pub body: Node,
+    /// The slots outside the lambda that its body reads.
+    pub captures: Vec<usize>,
+    /// How many slots there are outside it. Its parameters follow them.
+    pub outer_slots: usize,
+}
+
+/// A lambda with the batch that it can read.
+pub(crate) struct Closure<'a> {
+    pub(super) node: &'a LambdaNode,
+    pub(super) slots: &'a [ArrayRef],
+}
+
+impl Closure<'_> {
+    /// The body's result for each entry of the `params` columns. `parents` has the row of each
+    /// entry, which fails if the body does.
+    pub(crate) fn apply(
+        &self,
+        params: &[ArrayRef],
+        parents: &[u32],
+        rows: &mut Rows<'_>,
+    ) -> ArrayRef {
+        let LambdaNode { body, captures, outer_slots } = self.node;
+        let (mut results, mut start) = (Vec::new(), 0);
+        while start < parents.len() || results.is_empty() {
+            let chunk = &parents[start..start + self.chunk_len(&parents[start..])];
+            let indexes = UInt32Array::from(chunk.to_vec());
+            let mut slots = vec![unread_column(chunk.len()); *outer_slots];
+            for &slot in captures {
+                slots[slot] = take(&self.slots[slot], &indexes);
+            }
+            slots.extend(params.iter().map(|param| param.slice(start, chunk.len())));
+            let result = rows.for_elements(chunk, |elements| body.evaluate(&slots, elements));
+            results.push(result.to_column(chunk.len()));
+            start += chunk.len();
+        }
+        let results: Vec<&dyn Array> = results.iter().map(|column| column.as_ref()).collect();
+        arrow_select::concat::concat(&results).expect("the chunks have one type")
+    }
+
+    fn chunk_len(&self, parents: &[u32]) -> usize {
+        let captured = self.node.captures.iter().map(|slot| &self.slots[*slot]);
+        let nested: Vec<_> = captured.filter(|column| column.data_type().is_nested()).collect();
+        let mut total = 0;
+        let has_room = |parent: &&u32| {
+            let had_room = total < MAX_CHUNK_WEIGHT;
+            total += nested.iter().map(|column| weight(column, **parent as usize)).sum::<usize>();
+            had_room
+        };
+        parents.iter().take(MAX_CHUNK_ROWS).take_while(has_room).count()
+    }
+}
