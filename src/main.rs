@@ -1,3 +1,91 @@
-//! The `millrace` command.
+//! The `millrace` command. Each subcommand has a module, and is a thin shell over the libraries.
 
-fn main() {}
+mod compile;
+mod describe;
+mod error;
+mod explain;
+mod load;
+mod messages;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::Error;
+use crate::messages::Messages;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Expressions are trees, and every pass recurses through them. Only the part in use is resident.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Streaming SQL that is reviewed, tested and shipped like code
+#[derive(Parser)]
+#[command(name = "millrace", version, after_help = EXAMPLE)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    /// How to print errors, warnings and notes on standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "human",
+        display_order = 100
+    )]
+    message_format: Messages,
+}
+
+const EXAMPLE: &str = "Example:
+  millrace compile app.sql --out plans
+  millrace run plans --input orders=orders.jsonl
+
+Exit status: 0 on success, 1 for bad input or stale plans, 2 for a wrong command line.";
+
+#[derive(Subcommand)]
+enum Command {
+    Compile(compile::Arguments),
+    Explain(explain::Arguments),
+    Describe(describe::Arguments),
+    /// Print a script that completes millrace's commands in a shell
+    #[command(after_help = "Example:\n  source <(millrace completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let CommandLine { command, message_format: messages } = CommandLine::parse();
+    let outcome = stacker::grow(STACK_BYTES, || match command {
+        Command::Compile(arguments) => compile::run(arguments, messages),
+        Command::Explain(arguments) => explain::run(arguments, messages),
+        Command::Describe(arguments) => describe::run(arguments, messages),
+        Command::Completions { shell } => completions(shell),
+    });
+    outcome.map_or_else(|error| error.report(messages), |()| ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<(), Error> {
+    // The generator panics when it cannot write, so it never sees the pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "millrace", &mut script);
+    print(script)
+}
+
+/// Writes to standard output. Unlike `print!`, it does not panic when the reader has gone.
+fn print(text: impl AsRef<[u8]>) -> Result<(), Error> {
+    let mut output = io::stdout().lock();
+    output.write_all(text.as_ref()).and_then(|()| output.flush()).map_err(Error::stdout)
+}
+
+#[test]
+fn every_command_has_an_example() {
+    CommandLine::command().debug_assert();
+    for command in CommandLine::command().get_subcommands() {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(help.contains(&format!("millrace {}", command.get_name())), "{command}");
+    }
+}

@@ -1,0 +1,105 @@
+//! Gets an application from what the command line names: a plan directory, or SQL to compile.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use millrace_compiler::Options;
+use millrace_connectors::Topics;
+use millrace_engine::{FileEnvironment, read_sql_file};
+use millrace_plans::{Application, Select, directory};
+
+use crate::error::Error;
+use crate::messages::Messages;
+
+/// Where an application comes from.
+#[derive(clap::Args)]
+pub(crate) struct Sources {
+    /// A plan directory, or SQL files to read in order as one script
+    #[arg(required = true, value_name = "DIR|SQL")]
+    paths: Vec<PathBuf>,
+    /// Set a property, as if the script began with SET
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
+    properties: Vec<(String, String)>,
+    /// Give ${NAME} a value, as if the script began with DEFINE
+    #[arg(long = "define", short = 'd', value_name = "NAME=VALUE", value_parser = assignment)]
+    variables: Vec<(String, String)>,
+    /// A JSON file that stands in for the broker and the schema registry
+    #[arg(long, value_name = "FILE")]
+    topics: Option<PathBuf>,
+}
+
+/// A valid application.
+pub(crate) struct Loaded {
+    pub(crate) application: Application,
+    /// A script's bare SELECTs. A plan directory has none.
+    pub(crate) selects: Vec<Select>,
+    pub(crate) topics: Topics,
+}
+
+impl Sources {
+    /// Reads the plans or compiles the SQL, and prints what the compiler has to say.
+    pub(crate) fn load(&self, messages: Messages) -> Result<Loaded, Error> {
+        let Some(directory) = self.directory() else { return self.compile(true, messages) };
+        let name = directory.display();
+        if self.paths.len() > 1 {
+            let message = format!("{name} is a directory: give one plan directory, or SQL files");
+            return Err(Error::Usage(message));
+        }
+        if !self.properties.is_empty() || !self.variables.is_empty() {
+            let message = format!("{name} is compiled already: give --set and --define to compile");
+            return Err(Error::Usage(message));
+        }
+        let application = directory::read(directory).map_err(Error::failed)?;
+        Ok(Loaded { application, selects: Vec::new(), topics: self.topics()? })
+    }
+
+    /// Compiles the SQL for a plan directory, which leaves out bare SELECTs.
+    pub(crate) fn compile_for_plans(&self, messages: Messages) -> Result<Application, Error> {
+        if let Some(directory) = self.directory() {
+            let message = format!("{} is a directory, not a SQL file", directory.display());
+            return Err(Error::Usage(message));
+        }
+        Ok(self.compile(false, messages)?.application)
+    }
+
+    /// The paths that the user named, which no output may overwrite.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().chain(&self.topics)
+    }
+
+    fn directory(&self) -> Option<&Path> {
+        self.paths.iter().map(PathBuf::as_path).find(|path| path.is_dir())
+    }
+
+    fn compile(&self, runs_selects: bool, messages: Messages) -> Result<Loaded, Error> {
+        let files = self.paths.iter().map(|path| read_sql_file(path));
+        let files = files.collect::<Result<Vec<_>, _>>().map_err(Error::Failed)?;
+        let topics = self.topics()?;
+        let (properties, variables) = (self.properties.clone(), self.variables.clone());
+        let options = Options { properties, variables, runs_selects };
+        let compiled = millrace_compiler::compile(&files, &options, &FileEnvironment::new(&topics));
+        for diagnostic in &compiled.diagnostics {
+            messages.diagnostic(diagnostic, &compiled.files);
+        }
+        if compiled.has_errors() {
+            return Err(Error::Reported);
+        }
+        compiled.application.validate().map_err(Error::failed)?;
+        Ok(Loaded { application: compiled.application, selects: compiled.selects, topics })
+    }
+
+    fn topics(&self) -> Result<Topics, Error> {
+        let Some(path) = &self.topics else { return Ok(Topics::default()) };
+        let name = path.display();
+        let text = fs::read_to_string(path)
+            .map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
+        Topics::parse(&text).map_err(|message| Error::Failed(format!("{name}: {message}")))
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => Err("expected a name, then `=`, then a value"),
+    }
+}
