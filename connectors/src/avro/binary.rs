@@ -7,6 +7,7 @@
 use millrace_columns::Value;
 
 use super::node::{Node, Nodes, Union, base_type};
+use crate::scalar::utf8;
 use crate::schema::shape::{decimal_value, entry_pair, in_field, map_value};
 use crate::schema::wire::{TRUNCATED, read_length, read_long, write_long};
 
@@ -19,23 +20,33 @@ const SPARE_VALUES: usize = 1 << 16;
 
 /// Decodes one datum. Like Java's decoder, it ignores what follows.
 pub(super) fn read(nodes: &Nodes, bytes: &[u8]) -> Result<Value, String> {
-    let values_left = bytes.len() * VALUES_PER_BYTE + SPARE_VALUES;
-    Reader { nodes, bytes, values_left }.value(&nodes.root, 0)
+    Reader::new(nodes, bytes).value(&nodes.root, 0)
 }
 
-struct Reader<'a> {
-    nodes: &'a Nodes,
+/// The unread part of a datum.
+pub(super) struct Reader<'a> {
+    pub nodes: &'a Nodes,
     bytes: &'a [u8],
     values_left: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn value(&mut self, node: &Node, depth: usize) -> Result<Value, String> {
+    pub(super) fn new(nodes: &'a Nodes, bytes: &'a [u8]) -> Self {
+        Self { nodes, bytes, values_left: bytes.len() * VALUES_PER_BYTE + SPARE_VALUES }
+    }
+
+    /// Counts one value against the limits, and gives the depth of its contents.
+    #[inline]
+    pub(super) fn enter(&mut self, depth: usize) -> Result<usize, String> {
         if depth > MAX_DEPTH || self.values_left == 0 {
             return Err("the data is nested too deeply or has too many values for its size".into());
         }
         self.values_left -= 1;
-        let depth = depth + 1;
+        Ok(depth + 1)
+    }
+
+    pub(super) fn value(&mut self, node: &Node, depth: usize) -> Result<Value, String> {
+        let depth = self.enter(depth)?;
         match node {
             Node::Array(element) => self.blocks(|it| it.value(element, depth)).map(Value::Array),
             Node::Map(value) => {
@@ -64,8 +75,8 @@ impl<'a> Reader<'a> {
             Node::Int => Value::Integer(self.int()?),
             Node::Date => Value::Date(self.int()?),
             Node::Time => Value::Time(self.int()?),
-            Node::Long => Value::Bigint(read_long(&mut self.bytes)?),
-            Node::Timestamp => Value::Timestamp(read_long(&mut self.bytes)?),
+            Node::Long => Value::Bigint(self.long()?),
+            Node::Timestamp => Value::Timestamp(self.long()?),
             Node::Float => Value::Double(f32::from_le_bytes(self.array()?).into()),
             Node::Double => Value::Double(f64::from_le_bytes(self.array()?)),
             Node::String => self.string()?,
@@ -82,16 +93,24 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn union(&mut self, union: &Union, depth: usize) -> Result<Value, String> {
+    /// Takes a union's tag, and gives the index of the branch that follows, unless it is null.
+    #[inline]
+    pub(super) fn branch(&mut self, union: &Union) -> Result<Option<usize>, String> {
         let position = read_length(&mut self.bytes)?;
         let index = match union.null {
-            Some(null) if position == null => return Ok(Value::Null),
+            Some(null) if position == null => return Ok(None),
             Some(null) if position > null => position - 1,
             _ => position,
         };
-        let branch = union.branches.get(index);
-        let (_, node) = branch.ok_or_else(|| format!("the union has no branch {position}"))?;
-        let value = self.value(node, depth)?;
+        if index >= union.branches.len() {
+            return Err(format!("the union has no branch {position}"));
+        }
+        Ok(Some(index))
+    }
+
+    fn union(&mut self, union: &Union, depth: usize) -> Result<Value, String> {
+        let Some(index) = self.branch(union)? else { return Ok(Value::Null) };
+        let value = self.value(&union.branches[index].1, depth)?;
         if union.branches.len() == 1 {
             return Ok(value);
         }
@@ -101,13 +120,13 @@ impl<'a> Reader<'a> {
     }
 
     /// The items of an array or a map. A negative count is followed by the block's size.
-    fn blocks<T>(
+    pub(super) fn blocks<T>(
         &mut self,
         mut item: impl FnMut(&mut Self) -> Result<T, String>,
     ) -> Result<Vec<T>, String> {
         let mut items = Vec::new();
         loop {
-            let count = read_long(&mut self.bytes)?;
+            let count = self.long()?;
             if count == 0 {
                 return Ok(items);
             }
@@ -120,14 +139,22 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn int(&mut self) -> Result<i32, String> {
-        let number = read_long(&mut self.bytes)?;
+    #[inline]
+    pub(super) fn long(&mut self) -> Result<i64, String> {
+        read_long(&mut self.bytes)
+    }
+
+    pub(super) fn int(&mut self) -> Result<i32, String> {
+        let number = self.long()?;
         i32::try_from(number).map_err(|_| format!("{number} is too large for an int"))
     }
 
+    pub(super) fn text(&mut self) -> Result<&'a str, String> {
+        utf8(self.slice(None)?)
+    }
+
     fn string(&mut self) -> Result<Value, String> {
-        let text = str::from_utf8(self.slice(None)?).map_err(|_| "a string is not UTF-8")?;
-        Ok(Value::String(text.to_owned()))
+        self.text().map(|text| Value::String(text.to_owned()))
     }
 
     fn slice(&mut self, fixed: Option<usize>) -> Result<&'a [u8], String> {
@@ -135,7 +162,7 @@ impl<'a> Reader<'a> {
         Ok(self.bytes.split_off(..length).ok_or(TRUNCATED)?)
     }
 
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], String> {
+    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], String> {
         let (array, rest) = self.bytes.split_first_chunk().ok_or(TRUNCATED)?;
         self.bytes = rest;
         Ok(*array)

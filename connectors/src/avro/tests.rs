@@ -4,7 +4,6 @@ use millrace_plans::{Format, FormatName, SchemaReference};
 use serde_json::json;
 
 use super::*;
-use crate::codec::ValueCodec;
 use crate::schema::infer_columns;
 use crate::schema::tests::{codec, columns, inferred, pass_through, pinned};
 

@@ -57,7 +57,7 @@ impl Scope<'_> {
             // Beside a full description, alternatives only constrain the data.
             Some(alternatives) if declared.as_ref().is_none_or(is_empty_struct) => {
                 let branches = alternatives.iter().filter(|it| it["type"] != "null");
-                union(branches.map(|branch| self.shape(branch, unfolding)).collect())
+                union(branches.map(|branch| self.part(branch, unfolding)).collect())
             }
             _ => declared.unwrap_or_else(untyped),
         }

@@ -17,7 +17,7 @@ use crate::schema::shape::Shape;
 const CONNECT_TYPES: &str = "org.apache.kafka.connect.data.";
 
 /// A parsed JSON Schema. Its constraints, such as `minimum` and `pattern`, are not checked.
-pub(crate) struct JsonLayout(pub Shape);
+pub(crate) struct JsonLayout(Shape);
 
 impl JsonLayout {
     pub(crate) fn new(schema: &RegisteredSchema) -> Result<Self, String> {

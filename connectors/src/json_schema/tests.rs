@@ -2,9 +2,8 @@ use millrace_plans::{Format, FormatName, SchemaReference};
 use serde_json::json;
 
 use super::*;
-use crate::codec::ValueCodec;
 use crate::schema::infer_columns;
-use crate::schema::tests::{codec, columns, inferred, pass_through, pinned};
+use crate::schema::tests::{Rows, codec, columns, inferred, pass_through, pinned};
 
 fn format(schema: serde_json::Value) -> Format {
     pinned(FormatName::JsonSr, &schema.to_string())
@@ -42,7 +41,7 @@ fn a_recursive_or_untyped_property_is_refused() {
 
 #[test]
 fn what_is_written_is_valid_under_the_schema() {
-    let body = |codec: &dyn ValueCodec, row: &[Value]| {
+    let body = |codec: &Rows, row: &[Value]| {
         String::from_utf8(codec.encode(row).unwrap().unwrap().split_off(5)).unwrap()
     };
     let implied = codec(&Format::new(FormatName::JsonSr), &columns("'M' MAP<STRING, INTEGER>"));

@@ -1,7 +1,6 @@
 use millrace_plans::{Format, FormatName, ProtobufNulls, SchemaReference};
 
 use super::*;
-use crate::codec::ValueCodec;
 use crate::schema::infer_columns;
 use crate::schema::tests::{codec, columns, inferred, pass_through, pinned};
 

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
+use arrow_array::ArrayRef;
 use millrace_columns::Value;
 use millrace_plans::{Column, Format, FormatName, RegisteredSchema};
 
@@ -18,8 +19,9 @@ use super::{
     pinned, schema_language, subject,
 };
 use crate::avro;
-use crate::codec::{Part, Place, ValueCodec};
-use crate::json_schema::JsonLayout;
+use crate::builder::ColumnBuilder;
+use crate::codec::{Codec, Decoder, Encoder, Part, Place, Presence};
+use crate::json::JsonCodec;
 use crate::protobuf::Choice;
 
 /// Damaged headers can name any number of messages, so not all that fail are remembered.
@@ -27,10 +29,13 @@ const MAX_REMEMBERED_FAILURES: usize = 1024;
 
 /// Holds some columns in AVRO, JSON_SR, PROTOBUF or PROTOBUF_NOSR.
 pub(crate) struct SchemaCodec {
-    format: Format,
+    format: FormatName,
     columns: Vec<Column>,
     /// The columns as one datum.
     shape: Shape,
+    /// The datum is the only column, and not a record of columns.
+    is_bare: bool,
+    json: JsonCodec,
     store: Arc<dyn SchemaStore>,
     subject: String,
     /// What rows are written with.
@@ -50,9 +55,10 @@ struct Writer {
 
 struct Reader {
     layout: Box<dyn Layout>,
-    /// Reads straight into the columns' shape, where the format allows it.
-    shortcut: Option<JsonLayout>,
     to_columns: Coercion,
+    /// The datum is JSON that the JSON format can read. That is faster, and a DECIMAL column gets
+    /// every digit of a `number`.
+    is_plain_json: bool,
 }
 
 impl SchemaCodec {
@@ -74,10 +80,12 @@ impl SchemaCodec {
             (Writer::new(schema, layout), registered_writer(format, &subject, &*store)?)
         };
         Ok(Self {
-            format: format.clone(),
+            format: format.name,
             columns: columns.to_vec(),
             to_output: Coercion::new(&shape, output.layout.shape()),
             shape,
+            is_bare: is_bare(format, columns),
+            json: JsonCodec::new(columns, format.unwrapped),
             store,
             subject,
             output,
@@ -86,11 +94,10 @@ impl SchemaCodec {
         })
     }
 
-    /// Takes the header from `bytes`, and gives the reader of what follows.
-    fn reader(&self, bytes: &mut &[u8]) -> Result<Arc<Reader>, String> {
-        let header = Header::read(self.format.name, bytes)?;
+    /// The reader of the data that follows `header`.
+    fn reader(&self, header: &Header) -> Result<Arc<Reader>, String> {
         let known = self.readers.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(reader) = known.get(&header) {
+        if let Some(reader) = known.get(header) {
             return reader.clone();
         }
         drop(known);
@@ -98,21 +105,21 @@ impl SchemaCodec {
         let reader = self.new_reader(&schema, &header.message).map(Arc::new);
         let mut known = self.readers.write().unwrap_or_else(PoisonError::into_inner);
         if reader.is_ok() || known.len() < MAX_REMEMBERED_FAILURES {
-            known.insert(header, reader.clone());
+            known.insert(header.clone(), reader.clone());
         }
         reader
     }
 
     fn writer_schema(&self, id: i32) -> Result<RegisteredSchema, String> {
-        if self.format.name == FormatName::ProtobufNosr {
+        if self.format == FormatName::ProtobufNosr {
             return Ok(self.output.schema.clone());
         }
         match self.store.by_id(id)? {
-            Some(stored) if stored.format == self.format.name => Ok(stored.schema),
+            Some(stored) if stored.format == self.format => Ok(stored.schema),
             Some(stored) => Err(format!(
                 "schema {id} is for {}, not {}",
                 stored.format.as_str(),
-                self.format.name.as_str()
+                self.format.as_str()
             )),
             None if self.output.schema.id == Some(id) => Ok(self.output.schema.clone()),
             None => Err(format!("there is no schema with id {id}")),
@@ -120,23 +127,40 @@ impl SchemaCodec {
     }
 
     fn new_reader(&self, schema: &RegisteredSchema, message: &[usize]) -> Result<Reader, String> {
-        let layout = layout(self.format.name, schema, Choice::At(message))?;
-        // JSON describes itself. Going through a schema's `number` would cost a DECIMAL digits.
-        if self.format.name == FormatName::JsonSr && layout.shape().is_plain() {
-            let shortcut = Some(JsonLayout(self.shape.clone()));
-            return Ok(Reader { layout, shortcut, to_columns: Coercion::Same });
-        }
+        let layout = layout(self.format, schema, Choice::At(message))?;
         Ok(Reader {
             to_columns: Coercion::new(layout.shape(), &self.shape),
+            is_plain_json: self.format == FormatName::JsonSr && layout.shape().is_plain(),
             layout,
-            shortcut: None,
         })
     }
 
-    fn write(&self, writer: &Writer, datum: &Value) -> Result<Vec<u8>, String> {
-        let mut bytes = self.header(writer)?.to_vec();
-        writer.layout.write(datum, &mut bytes)?;
-        Ok(bytes)
+    fn read(
+        &self,
+        reader: &Reader,
+        bytes: &[u8],
+        row: usize,
+        columns: &mut [ColumnBuilder],
+    ) -> Result<Presence, String> {
+        let Reader { layout, to_columns, .. } = reader;
+        if !self.is_bare
+            && let Some(read) = layout.read_columns(bytes, to_columns, row, columns)
+        {
+            return read;
+        }
+        let values = match to_columns.apply(layout.read(bytes)?)? {
+            Value::Null => return Ok(Presence::Null),
+            Value::Struct(values) if !self.is_bare => values,
+            bare => vec![bare],
+        };
+        let mut pairs = columns.iter_mut().zip(&values);
+        pairs.try_for_each(|(column, value)| column.seek(row).push_value(value))?;
+        Ok(Presence::Present)
+    }
+
+    fn write(&self, writer: &Writer, datum: &Value, out: &mut Vec<u8>) -> Result<(), String> {
+        out.extend_from_slice(self.header(writer)?);
+        writer.layout.write(datum, out)
     }
 
     fn header<'a>(&self, writer: &'a Writer) -> Result<&'a [u8], String> {
@@ -149,16 +173,16 @@ impl SchemaCodec {
 
     fn new_header(&self, writer: &Writer) -> Result<Vec<u8>, String> {
         let mut header = Vec::new();
-        if self.format.name == FormatName::ProtobufNosr {
+        if self.format == FormatName::ProtobufNosr {
             return Ok(header);
         }
-        let schema = StoredSchema { format: self.format.name, schema: writer.schema.clone() };
+        let schema = StoredSchema { format: self.format, schema: writer.schema.clone() };
         let stored = schema.schema.id.map(|id| self.store.by_id(id)).transpose()?.flatten();
         let id = match stored.filter(|stored| stored.same_as(&schema)).and(schema.schema.id) {
             Some(id) => id,
             None => self.store.register(&self.subject, &schema)?,
         };
-        Header { id, message: writer.layout.message_path() }.write(self.format.name, &mut header);
+        Header { id, message: writer.layout.message_path() }.write(self.format, &mut header);
         Ok(header)
     }
 }
@@ -190,46 +214,52 @@ fn registered_writer(
     Ok(Some(Writer::new(schema, layout)))
 }
 
-impl ValueCodec for SchemaCodec {
-    fn columns(&self) -> &[Column] {
-        &self.columns
-    }
-
-    fn decode(&self, mut bytes: &[u8]) -> Result<Option<Vec<Value>>, String> {
-        let reader = self.reader(&mut bytes)?;
-        let datum = match &reader.shortcut {
-            Some(shortcut) => shortcut.read(bytes)?,
-            None => reader.layout.read(bytes)?,
-        };
-        Ok(match reader.to_columns.apply(datum)? {
-            Value::Null => None,
-            Value::Struct(values) if !is_bare(&self.format, &self.columns) => Some(values),
-            bare => Some(vec![bare]),
+impl Codec for SchemaCodec {
+    fn decoder(&self) -> Decoder<'_> {
+        let mut json = self.json.decoder();
+        // Records in a row mostly share a schema, and then the workers share no lock.
+        let mut last: Option<(Header, Arc<Reader>)> = None;
+        Box::new(move |mut bytes, row, columns| {
+            let header = Header::read(self.format, &mut bytes)?;
+            let (_, reader) = match &last {
+                Some(same) if same.0 == header => same,
+                _ => last.insert((header.clone(), self.reader(&header)?)),
+            };
+            if reader.is_plain_json {
+                return json(bytes, row, columns);
+            }
+            self.read(reader, bytes, row, columns)
         })
     }
 
-    fn encode(&self, row: &[Value]) -> Result<Option<Vec<u8>>, String> {
-        let datum = match row {
-            [] => return Ok(None),
-            [Value::Null] if is_bare(&self.format, &self.columns) => return Ok(None),
-            [only] if is_bare(&self.format, &self.columns) => only.clone(),
-            _ => Value::Struct(row.to_vec()),
-        };
-        self.write(&self.output, &self.to_output.apply(datum)?).map(Some)
+    fn encoder<'a>(&'a self, columns: &'a [ArrayRef]) -> Encoder<'a> {
+        Box::new(move |row, out| {
+            let typed = columns.iter().zip(&self.columns);
+            let mut values = typed.map(|(array, column)| Value::at(array, &column.ty, row));
+            let datum = if self.is_bare || columns.is_empty() {
+                values.next().unwrap_or_default()
+            } else {
+                Value::Struct(values.collect())
+            };
+            if datum.is_null() {
+                return Ok(Presence::Null);
+            }
+            self.write(&self.output, &self.to_output.apply(datum)?, out)?;
+            Ok(Presence::Present)
+        })
     }
 
     fn bytes_of_envelope(&self, json: &str) -> Result<Vec<u8>, String> {
         let writer = self.registered.as_ref().unwrap_or(&self.output);
-        if self.format.name == FormatName::JsonSr {
-            // The same digits must reach the columns, as in `new_reader`.
-            return Ok([self.header(writer)?, json.as_bytes()].concat());
-        }
-        self.write(writer, &read_json(json.as_bytes(), writer.layout.shape(), Dialect::Envelope)?)
+        let datum = read_json(json.as_bytes(), writer.layout.shape(), Dialect::Envelope)?;
+        let mut bytes = Vec::new();
+        self.write(writer, &datum, &mut bytes)?;
+        Ok(bytes)
     }
 
     fn envelope_of_bytes(&self, mut bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        let reader = self.reader(&mut bytes)?;
-        write_json(&reader.layout.read(bytes)?, reader.layout.shape(), Dialect::Envelope, out);
+        let layout = &self.reader(&Header::read(self.format, &mut bytes)?)?.layout;
+        write_json(&layout.read(bytes)?, layout.shape(), Dialect::Envelope, out);
         Ok(())
     }
 }

@@ -14,18 +14,22 @@ use super::shape::{Field, Shape, entry_pair, find_field, in_field, map_value};
 use crate::number::parse_decimal;
 
 /// How to make a value of one shape from a value of another. NULL stays NULL.
-pub(super) enum Coercion {
+pub(crate) enum Coercion {
     Same,
     Scalar(SqlType),
     Array(Box<Coercion>),
     /// From a map, or from an array of entries.
     Map(Box<Coercion>, Box<Coercion>),
-    Struct(Vec<FieldCoercion>),
+    Struct {
+        fields: Vec<FieldCoercion>,
+        /// For each of the old fields, the new one that takes it, unless some old field feeds two.
+        targets: Option<Vec<Option<usize>>>,
+    },
     /// Only NULL gets through.
     Impossible(String),
 }
 
-pub(super) struct FieldCoercion {
+pub(crate) struct FieldCoercion {
     name: String,
     /// The field that supplies the value, if there is one.
     from: Option<(usize, Coercion)>,
@@ -84,10 +88,12 @@ impl Coercion {
         if from.len() == to.len() && fields.iter().enumerate().all(unchanged) {
             return Self::Same;
         }
-        Self::Struct(fields)
+        let target = |index| sources.iter().position(|source| *source == Some(index));
+        let one_to_one = fields.iter().all(|field| !field.shared && field.default.is_null());
+        Self::Struct { fields, targets: one_to_one.then(|| (0..from.len()).map(target).collect()) }
     }
 
-    pub(super) fn apply(&self, value: Value) -> Result<Value, String> {
+    pub(crate) fn apply(&self, value: Value) -> Result<Value, String> {
         match (self, value) {
             (Self::Same, value) | (_, value @ Value::Null) => Ok(value),
             (Self::Scalar(to), value) => coerce_scalar(value, to),
@@ -103,7 +109,7 @@ impl Coercion {
                 let entry = |(key, value)| Ok((keys.apply(key)?, values.apply(value)?));
                 entries.into_iter().map(entry).collect::<Result<_, String>>().map(map_value)
             }
-            (Self::Struct(fields), Value::Struct(mut values)) => {
+            (Self::Struct { fields, .. }, Value::Struct(mut values)) => {
                 let fields = fields.iter().map(|field| field.apply(&mut values));
                 fields.collect::<Result<_, _>>().map(Value::Struct)
             }
@@ -114,6 +120,11 @@ impl Coercion {
 }
 
 impl FieldCoercion {
+    /// What happens to the value that the field takes.
+    pub(crate) fn coercion(&self) -> &Coercion {
+        self.from.as_ref().map_or(&Coercion::Same, |(_, coercion)| coercion)
+    }
+
     fn apply(&self, values: &mut [Value]) -> Result<Value, String> {
         let Some((index, coercion)) = &self.from else { return Ok(self.default.clone()) };
         match if self.shared { values[*index].clone() } else { take(&mut values[*index]) } {

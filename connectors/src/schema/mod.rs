@@ -5,7 +5,7 @@
 //! the compiler, coercion to the columns, envelopes and Confluent's framing.
 
 pub(crate) mod codec;
-mod coerce;
+pub(crate) mod coerce;
 pub(crate) mod datum;
 pub(crate) mod shape;
 mod store;
@@ -20,9 +20,12 @@ use millrace_plans::{
 };
 use serde_json::{Value as Json, json};
 
+use self::coerce::Coercion;
 use self::shape::Shape;
 pub use self::store::{LocalSchemas, SchemaStore, StoredSchema, subject};
 use crate::avro::{self, AvroLayout};
+use crate::builder::ColumnBuilder;
+use crate::codec::Presence;
 use crate::json_schema::{self, JsonLayout};
 use crate::protobuf::{self, Choice, ProtobufLayout};
 
@@ -31,6 +34,18 @@ pub(crate) trait Layout: Send + Sync {
     fn shape(&self) -> &Shape;
 
     fn read(&self, bytes: &[u8]) -> Result<Value, String>;
+
+    /// Reads a record of several columns straight into their `row`, if the format has a way that
+    /// is faster than [`Self::read`].
+    fn read_columns(
+        &self,
+        _bytes: &[u8],
+        _coercion: &Coercion,
+        _row: usize,
+        _columns: &mut [ColumnBuilder],
+    ) -> Option<Result<Presence, String>> {
+        None
+    }
 
     /// Appends `datum`, which has this layout's shape.
     fn write(&self, datum: &Value, out: &mut Vec<u8>) -> Result<(), String>;

@@ -94,12 +94,12 @@ impl Shape {
         })
     }
 
-    /// True if there is no union and no default anywhere in it.
+    /// True if its JSON needs no schema to be understood: no union, default or array of entries.
     pub(crate) fn is_plain(&self) -> bool {
         match self {
             Self::Scalar(_) | Self::Unsupported(_) => true,
             Self::Array(element) => element.is_plain(),
-            Self::Map { key, value, .. } => key.is_plain() && value.is_plain(),
+            Self::Map { value, as_entries, .. } => !as_entries && value.is_plain(),
             Self::Struct(fields) => {
                 fields.iter().all(|field| field.default.is_null() && field.shape.is_plain())
             }

@@ -6,12 +6,43 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::codec::SchemaCodec;
+use super::coerce::Coercion;
+use super::wire::Header;
 use super::{StoredSchema, infer_columns};
-use crate::codec::{Part, Place, ValueCodec, check_format};
+use crate::builder::builders;
+use crate::codec::{Codec, Part, Place, Presence, check_format};
 use crate::topics::Topics;
 
 const FORMATS: [FormatName; 4] =
     [FormatName::Avro, FormatName::JsonSr, FormatName::Protobuf, FormatName::ProtobufNosr];
+
+/// A codec that takes and gives one row of values.
+pub(crate) struct Rows {
+    codec: SchemaCodec,
+    columns: Vec<Column>,
+}
+
+impl Rows {
+    pub(crate) fn decode(&self, bytes: &[u8]) -> Result<Option<Vec<Value>>, String> {
+        let mut builders = builders(&self.columns, std::iter::repeat(true), 1, None);
+        let presence = self.codec.decoder()(bytes, 0, &mut builders)?;
+        let typed = builders.into_iter().zip(&self.columns);
+        let values = typed.map(|(builder, column)| Value::at(&builder.finish(1), &column.ty, 0));
+        Ok((presence == Presence::Present).then(|| values.collect()))
+    }
+
+    pub(crate) fn encode(&self, row: &[Value]) -> Result<Option<Vec<u8>>, String> {
+        let typed = row.iter().zip(&self.columns);
+        let arrays: Vec<_> = typed.map(|(value, it)| Value::column(&it.ty, [value])).collect();
+        let mut bytes = Vec::new();
+        let presence = self.codec.encoder(&arrays)(0, &mut bytes)?;
+        Ok((presence == Presence::Present).then_some(bytes))
+    }
+
+    pub(crate) fn bytes_of_envelope(&self, json: &str) -> Result<Vec<u8>, String> {
+        self.codec.bytes_of_envelope(json)
+    }
+}
 
 /// Columns from text such as `'A' INTEGER, 'B' STRING`.
 pub(crate) fn columns(text: &str) -> Vec<Column> {
@@ -27,25 +58,26 @@ pub(crate) fn pinned(name: FormatName, text: &str) -> Format {
     Format { schema: Some(schema), ..Format::new(name) }
 }
 
-pub(crate) fn codec(format: &Format, columns: &[Column]) -> SchemaCodec {
+pub(crate) fn codec(format: &Format, columns: &[Column]) -> Rows {
     codec_in(&Topics::default(), format, columns)
 }
 
-fn codec_in(topics: &Topics, format: &Format, columns: &[Column]) -> SchemaCodec {
+fn codec_in(topics: &Topics, format: &Format, columns: &[Column]) -> Rows {
     let place = Place { source: "S", topic: "t", part: Part::Value };
-    SchemaCodec::new(format, columns, &place, topics.schemas()).unwrap()
+    let codec = SchemaCodec::new(format, columns, &place, topics.schemas()).unwrap();
+    Rows { codec, columns: columns.to_vec() }
 }
 
 /// A codec of the columns that the format's schema describes.
-pub(crate) fn inferred(format: &Format) -> SchemaCodec {
+pub(crate) fn inferred(format: &Format) -> Rows {
     codec(format, &infer_columns(format).unwrap())
 }
 
 /// Takes an envelope to bytes, to a row, to bytes and to an envelope.
-pub(crate) fn pass_through(codec: &SchemaCodec, json: &str) -> Result<String, String> {
+pub(crate) fn pass_through(codec: &Rows, json: &str) -> Result<String, String> {
     let row = codec.decode(&codec.bytes_of_envelope(json)?)?.unwrap();
     let mut out = Vec::new();
-    codec.envelope_of_bytes(&codec.encode(&row)?.unwrap(), &mut out)?;
+    codec.codec.envelope_of_bytes(&codec.encode(&row)?.unwrap(), &mut out)?;
     Ok(String::from_utf8(out).unwrap())
 }
 
@@ -117,7 +149,7 @@ fn each_record_is_read_under_the_schema_that_it_names() {
     let coerced = vec![Value::Bigint(-1), Value::String("true".into())];
     assert_eq!(reader.decode(&second(&[1, 1])), Ok(Some(coerced)));
     let error = |bytes: &[u8]| reader.decode(bytes).unwrap_err();
-    assert_eq!(error(&wrong(b"\x027")), "field `N`: expected BIGINT, found STRING");
+    assert_eq!(error(&wrong(b"\x027")), "field `n`: expected BIGINT, found STRING");
     assert_eq!(error(&[0, 0, 0, 0, 9]), "there is no schema with id 9");
     assert_eq!(error(b"{\"n\": 1}"), "AVRO data must start with a zero byte and a schema id");
 }
@@ -155,24 +187,31 @@ fn what_a_format_cannot_hold_is_named() {
     }
 }
 
+/// Avro's path into columns is checked here against its path through values.
 #[test]
-fn damaged_bytes_give_a_whole_row_or_an_error() {
+fn damaged_bytes_are_rejected_or_read_the_same_by_every_path() {
     let columns = columns(EVERY_TYPE);
     for name in FORMATS {
-        let codec = codec(&Format::new(name), &columns);
+        let format = Format::new(name);
+        let codec = codec(&format, &columns);
+        let schema = super::implied_schema(&format, &columns, "S", false).unwrap();
+        let layout = super::named_layout(&format, &schema).unwrap();
+        let coercion = Coercion::new(layout.shape(), layout.shape());
         let intact = codec.bytes_of_envelope(EVERY_VALUE).unwrap();
-        let damage = prop::collection::vec((0..intact.len(), any::<u8>()), 1..4);
+        let mut datum = &intact[..];
+        Header::read(name, &mut datum).unwrap();
+        let header = &intact[..intact.len() - datum.len()];
+
+        let damage = prop::collection::vec((0..datum.len(), any::<u8>()), 1..4);
         let config = Config { rng_seed: RngSeed::Fixed(1), cases: 1000, ..Config::default() };
-        proptest!(config, |(damage in damage, length in 0..intact.len() * 3)| {
-            let mut bytes = intact.clone();
-            damage.into_iter().for_each(|(place, byte)| bytes[place] = byte);
-            bytes.truncate(length);
-            if let Ok(Some(row)) = codec.decode(&bytes) {
-                prop_assert_eq!(row.len(), columns.len());
-                for (value, column) in row.iter().zip(&columns) {
-                    prop_assert_eq!(Value::column(&column.ty, [value]).len(), 1);
-                }
-            }
+        proptest!(config, |(damage in damage, length in 0..datum.len() * 3)| {
+            let mut datum = datum.to_vec();
+            damage.into_iter().for_each(|(place, byte)| datum[place] = byte);
+            datum.truncate(length);
+            let row = codec.decode(&[header, &datum].concat()).ok().flatten().map(Value::Struct);
+            let expected = layout.read(&datum).and_then(|datum| coercion.apply(datum)).ok();
+            // As text, so that NaN equals itself.
+            prop_assert_eq!(format!("{row:?}"), format!("{expected:?}"));
         });
     }
 }

@@ -50,6 +50,7 @@ impl Header {
 pub(crate) const TRUNCATED: &str = "the data ends too soon";
 
 /// Takes a zigzag varint from the front of `bytes`.
+#[inline]
 pub(crate) fn read_long(bytes: &mut &[u8]) -> Result<i64, String> {
     let mut zigzag = 0_u64;
     for shift in (0..u64::BITS).step_by(7) {
@@ -63,6 +64,7 @@ pub(crate) fn read_long(bytes: &mut &[u8]) -> Result<i64, String> {
 }
 
 /// Takes a length or an index, which cannot be negative.
+#[inline]
 pub(crate) fn read_length(bytes: &mut &[u8]) -> Result<usize, String> {
     let number = read_long(bytes)?;
     usize::try_from(number).map_err(|_| format!("{number} is not a valid length or index"))
