@@ -9,7 +9,7 @@ use crate::Diagnostic;
 use crate::syntax::ast::{self, TypeKind};
 
 /// Types built from other types can double in size with each statement, so size has a limit too.
-const MAX_TYPE_SIZE: usize = 100_000;
+pub(crate) const MAX_TYPE_SIZE: usize = 100_000;
 
 const PRIMITIVE_TYPES: [(&str, SqlType); 11] = [
     ("BOOLEAN", SqlType::Boolean),
@@ -157,7 +157,7 @@ pub(crate) fn primitive_type(word: &str) -> Option<SqlType> {
     PRIMITIVE_TYPES.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, ty)| ty)
 }
 
-fn depth_and_size(ty: &SqlType) -> (usize, usize) {
+pub(crate) fn depth_and_size(ty: &SqlType) -> (usize, usize) {
     let parts: Vec<&SqlType> = match ty {
         SqlType::Array(element) => vec![element],
         SqlType::Map(key, value) => vec![key, value],

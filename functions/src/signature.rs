@@ -136,7 +136,15 @@ impl Variables {
         match (pattern, ty) {
             (Pattern::Variable(name), _) => {
                 match self.0.iter_mut().find(|known| known.0 == *name) {
-                    Some((_, known)) => *known = common_type(known, ty)?,
+                    Some((_, known)) => {
+                        // Text and a time have no common type, but an argument may be read as a time.
+                        let wider = || {
+                            [(&*known, ty), (ty, known)]
+                                .into_iter()
+                                .find_map(|(from, to)| widening_cost(from, to).map(|_| to.clone()))
+                        };
+                        *known = common_type(known, ty).or_else(wider)?;
+                    }
                     None => self.0.push((*name, ty.clone())),
                 }
             }

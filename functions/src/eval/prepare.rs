@@ -155,6 +155,17 @@ impl<'a> Frame<'a> {
         let mismatch = || format!("the types in a call of `{name}` fit none of its signatures");
         let mut prepared: Vec<_> = args.iter().map(|_| None).collect();
         let (kernel, result, is_volatile) = match Operator::from_name(name) {
+            Some(operator) if operators::is_empty_collection(operator, &types, ty) => {
+                let empty = if operator == Operator::Map {
+                    Value::Map(vec![])
+                } else {
+                    Value::Array(vec![])
+                };
+                return Ok(Node {
+                    ty: ty.clone(),
+                    kind: Kind::Constant(Value::column(ty, [&empty])),
+                });
+            }
             Some(operator) if lambdas.is_empty() && kind == FunctionKind::Scalar => {
                 let result = operators::operator_type(operator, &types).ok_or_else(mismatch)?;
                 (operators::kernel(operator), result, false)

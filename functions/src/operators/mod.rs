@@ -49,6 +49,15 @@ pub fn operator_type(operator: Operator, operands: &[SqlType]) -> Option<SqlType
     }
 }
 
+/// True for `ARRAY[]` and `MAP()`, which have whatever type of array or map the plan claims.
+pub(crate) fn is_empty_collection(operator: Operator, operands: &[SqlType], ty: &SqlType) -> bool {
+    operands.is_empty()
+        && matches!(
+            (operator, ty),
+            (Operator::Array, SqlType::Array(_)) | (Operator::Map, SqlType::Map(..))
+        )
+}
+
 pub(crate) fn kernel(operator: Operator) -> Kernel {
     use Operator::*;
     use comparison::operands_in_order as test;
