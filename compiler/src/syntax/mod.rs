@@ -1,3 +1,17 @@
 //! SQL text to syntax trees and back.
+//!
+//! A file is split into statements first and each is parsed when its turn comes, because a DEFINE
+//! changes how later ones read. It also means that one syntax error spoils only one statement.
 
 pub mod ast;
+mod parser;
+mod printer;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod variables;
+
+pub(crate) use parser::{parse, parse_duration};
+pub(crate) use printer::{SqlName, print_source, print_statement};
+pub use tokens::{StatementText, split};
+pub(crate) use variables::Variables;

@@ -245,3 +245,55 @@ impl Expr {
         }
     }
 }
+
+/// How tightly operators bind, loosest first. The parser and the printer share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Precedence {
+    Or,
+    And,
+    Not,
+    Comparison,
+    Concat,
+    Sum,
+    Product,
+    Sign,
+    TimeZone,
+    Access,
+}
+
+impl Precedence {
+    /// The next level up, which a left-associative operator asks of its right operand.
+    pub(crate) fn tighter(self) -> Self {
+        match self {
+            Self::Or => Self::And,
+            Self::And => Self::Not,
+            Self::Not => Self::Comparison,
+            Self::Comparison => Self::Concat,
+            Self::Concat => Self::Sum,
+            Self::Sum => Self::Product,
+            Self::Product => Self::Sign,
+            Self::Sign => Self::TimeZone,
+            Self::TimeZone | Self::Access => Self::Access,
+        }
+    }
+}
+
+impl UnaryOp {
+    pub(crate) fn precedence(self) -> Precedence {
+        match self {
+            Self::Not => Precedence::Not,
+            Self::Plus | Self::Minus => Precedence::Sign,
+        }
+    }
+}
+
+impl BinaryOp {
+    pub(crate) fn precedence(self) -> Precedence {
+        match self {
+            Self::Add | Self::Subtract => Precedence::Sum,
+            Self::Multiply | Self::Divide | Self::Modulo => Precedence::Product,
+            Self::Concat => Precedence::Concat,
+            _ => Precedence::Comparison,
+        }
+    }
+}
