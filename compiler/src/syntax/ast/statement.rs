@@ -224,6 +224,16 @@ pub enum QueryAction {
     Resume,
 }
 
+impl QueryAction {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Terminate => "TERMINATE",
+            Self::Pause => "PAUSE",
+            Self::Resume => "RESUME",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Assert {
     /// ASSERT VALUES.

@@ -12,7 +12,8 @@ impl Parser {
     pub(super) fn literal(&mut self) -> Parsed<Option<Literal>> {
         let start = self.peek().span;
         let negative = self.at("-") && self.peek_at(1).kind == TokenKind::Number && self.eat("-");
-        Ok(Some(match self.peek().kind {
+        let kind = self.peek().kind;
+        Ok(Some(match kind {
             TokenKind::String => Literal::String(self.advance().text),
             TokenKind::Number => {
                 let digits = self.advance().text;

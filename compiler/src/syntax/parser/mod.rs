@@ -48,22 +48,46 @@ pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     parser.duration().ok().filter(|_| parser.peek().kind == TokenKind::End)
 }
 
+/// Reads a column's name from a property's value.
+pub(crate) fn parse_name(text: &str) -> Option<String> {
+    let mut parser = Parser::new(tokenize(0, text), Span::default());
+    let name = parser.any_name("a name").ok()?;
+    (parser.peek().kind == TokenKind::End).then_some(name.text)
+}
+
 pub(super) fn is_reserved(word: &str) -> bool {
     RESERVED.iter().any(|reserved| reserved.eq_ignore_ascii_case(word))
 }
 
+/// What can be told of a statement even if it does not parse.
 impl StatementText {
-    /// The name that a CREATE or an ALTER is about, even if the rest of it does not parse.
+    /// The name that a CREATE or an ALTER is about.
     pub(crate) fn subject(&self, variables: &Variables) -> Option<String> {
-        let head = &self.tokens[..self.tokens.len().min(9)];
-        let substitute = |token| variables.substitute(std::slice::from_ref(token), &mut Vec::new());
-        let head = head.iter().map_while(|token| substitute(token).ok()).flatten();
-        let mut parser = Parser::new(head.collect(), self.end);
+        let mut parser = self.lenient_parser(self.span(), variables);
         parser.eat_any(&[("CREATE OR REPLACE", ()), ("CREATE", ()), ("ALTER", ())])?;
         parser.eat("SOURCE");
         parser.advance();
         parser.eat("IF NOT EXISTS");
-        parser.name("a name").ok().map(|name| name.text)
+        parser.any_name("a name").ok().map(|name| name.text)
+    }
+
+    /// The names and keywords inside `span`.
+    pub(crate) fn names_within(&self, span: Span, variables: &Variables) -> Vec<String> {
+        let (mut parser, mut names) = (self.lenient_parser(span, variables), Vec::new());
+        while parser.peek().kind != TokenKind::End {
+            match parser.any_name("a name") {
+                Ok(name) => names.push(name.text),
+                Err(_) => drop(parser.advance()),
+            }
+        }
+        names
+    }
+
+    /// Reads the tokens inside `span`, less those with a bad variable.
+    fn lenient_parser(&self, span: Span, variables: &Variables) -> Parser {
+        let substitute = |token| variables.substitute(std::slice::from_ref(token), &mut Vec::new());
+        let inside = self.tokens.iter().filter(|token| span.to(token.span) == span);
+        Parser::new(inside.flat_map(substitute).flatten().collect(), self.end)
     }
 }
 

@@ -14,43 +14,40 @@ use super::ast::*;
 use super::parser::is_reserved;
 use crate::catalog::primitive_type;
 
-/// The lines of a CREATE … AS or an INSERT INTO: `head`, the properties, and the query.
-pub(crate) fn print_statement(statement: &StatementKind) -> Vec<String> {
-    let mut lines = match statement {
-        StatementKind::CreateSource(create) => return print_source(create),
-        StatementKind::CreateAs(CreateAs { head, properties, query }) => {
-            let mut lines = vec![format!("CREATE {} {}", keyword(head.kind), head.name)];
-            lines.extend(with_clause(properties));
-            append(&mut lines, " AS");
-            [lines, query::lines(query)].concat()
-        }
-        StatementKind::InsertInto(InsertInto { sink, properties, query }) => {
-            let head = vec![format!("INSERT INTO {sink}")];
-            [head, with_clause(properties), query::lines(query)].concat()
-        }
-        StatementKind::Query(query) => query::lines(query),
-        _ => return Vec::new(),
-    };
-    append(&mut lines, ";");
-    lines
-}
-
-/// The lines of a CREATE STREAM or CREATE TABLE. OR REPLACE and IF NOT EXISTS are left out here
-/// and in [`print_statement`]: they say how the script got to its end state, not what that is.
-pub(crate) fn print_source(create: &CreateSource) -> Vec<String> {
+/// The lines of a CREATE STREAM or CREATE TABLE.
+///
+/// OR REPLACE and IF NOT EXISTS are never printed: they say how a script got to its end state, not
+/// what that is.
+pub(crate) fn print_create_source(create: &CreateSource) -> Vec<String> {
+    let CreateHead { kind, name, .. } = &create.head;
     let source = if create.read_only { "SOURCE " } else { "" };
-    let mut lines = vec![format!("CREATE {source}{} {}", keyword(create.head.kind), create.head.name)];
+    let mut lines = vec![format!("CREATE {source}{} {name}", keyword(*kind))];
     if !create.columns.is_empty() {
         append(&mut lines, " (");
         lines.extend(one_a_line(create.columns.iter().map(column_definition)));
         lines.push(")".to_owned());
     }
-    lines.extend(with_clause(&create.properties));
+    terminated([lines, with_clause(&create.properties)].concat())
+}
+
+pub(crate) fn print_create_as(CreateAs { head, properties, query }: &CreateAs) -> Vec<String> {
+    let mut lines = vec![format!("CREATE {} {}", keyword(head.kind), head.name)];
+    lines.extend(with_clause(properties));
+    append(&mut lines, " AS");
+    terminated([lines, query::lines(query)].concat())
+}
+
+pub(crate) fn print_insert_into(InsertInto { sink, properties, query }: &InsertInto) -> Vec<String> {
+    let head = vec![format!("INSERT INTO {sink}")];
+    terminated([head, with_clause(properties), query::lines(query)].concat())
+}
+
+fn terminated(mut lines: Vec<String>) -> Vec<String> {
     append(&mut lines, ";");
     lines
 }
 
-fn keyword(kind: SourceKind) -> &'static str {
+pub(crate) fn keyword(kind: SourceKind) -> &'static str {
     match kind {
         SourceKind::Stream => "STREAM",
         SourceKind::Table => "TABLE",
@@ -93,22 +90,15 @@ fn commas<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// Prints a name, in backquotes only if it would not read back without them.
-pub(crate) struct SqlName<'a>(pub &'a str);
-
-impl Display for SqlName<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain = self.0.starts_with(|c| matches!(c, 'A'..='Z' | '_'))
-            && self.0.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
-            && !is_reserved(self.0)
-            && !matches!(self.0, "ARRAY" | "MAP" | "STRUCT");
-        if is_plain { f.write_str(self.0) } else { f.write_str(&quote_name(self.0)) }
-    }
-}
-
+/// In backquotes only if it would not read back without them.
 impl Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        SqlName(&self.text).fmt(f)
+        let name = self.text.as_str();
+        let is_plain = name.starts_with(|c| matches!(c, 'A'..='Z' | '_'))
+            && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
+            && !is_reserved(name)
+            && !matches!(name, "ARRAY" | "MAP" | "STRUCT");
+        if is_plain { f.write_str(name) } else { f.write_str(&quote_name(name)) }
     }
 }
 

@@ -1,0 +1,97 @@
+//! INSERT INTO … VALUES: constant rows.
+
+use millrace_plans::*;
+
+use super::lifecycle::check_writable;
+use super::{Executed, Execution, all_or_errors};
+use crate::ast::{self, InsertValues};
+use crate::{Diagnostic, Outcome, Span, expr};
+
+impl Execution<'_> {
+    pub(super) fn insert_values(&mut self, insert: &InsertValues) -> Executed {
+        let span = insert.target.span;
+        self.require_enabled("ksql.insert.into.values.enabled", "INSERT ... VALUES", span)?;
+        let target = self.session.catalog.resolve_source(&insert.target)?;
+        check_writable(target, "inserted into", span)?;
+        if target.window.is_some() {
+            let message = format!("`{}` is windowed, and VALUES cannot give a window", target.name);
+            return Err(Diagnostic::error("wrong-kind", span, message).into());
+        }
+        let columns = target_columns(target, insert)?;
+        let rows = insert.rows.iter().map(|row| self.inserted_row(target, &columns, row));
+        all_or_errors(rows).map(Outcome::Rows)
+    }
+
+    fn inserted_row(
+        &self,
+        target: &Source,
+        columns: &[Column],
+        row: &ast::Row,
+    ) -> Result<InsertedRow, Diagnostic> {
+        if row.values.len() != columns.len() {
+            let names: Vec<_> = columns.iter().map(|column| quote_name(&column.name)).collect();
+            let (needed, given) = (columns.len(), row.values.len());
+            let message = format!("expected a value for each of {needed} columns, found {given}");
+            return Err(Diagnostic::error("wrong-value-count", row.span, message)
+                .with_help(format!("the columns are {}", names.join(", "))));
+        }
+        let mut inserted = InsertedRow { source: target.name.clone(), values: Vec::new(), timestamp: None };
+        for (column, value) in columns.iter().zip(&row.values) {
+            let expr = expr::bind_constant(value, &column.ty, &self.context()).map_err(|error| {
+                let message = format!("in the value of `{}`: {}", column.name, error.message);
+                Diagnostic { message, ..error }
+            })?;
+            if column.name == ROWTIME {
+                inserted.timestamp = Some(expr);
+            } else {
+                inserted.values.push(NamedExpr { name: column.name.clone(), expr });
+            }
+        }
+        Ok(inserted)
+    }
+}
+
+/// The columns that each row gives a value for.
+fn target_columns(target: &Source, insert: &InsertValues) -> Result<Vec<Column>, Vec<Diagnostic>> {
+    let span = insert.target.span;
+    if insert.columns.is_empty() {
+        return all_or_errors(target.columns.iter().map(|column| writable_column(column, span)));
+    }
+    let named = |(index, ast::Name { text: name, span }): (usize, &ast::Name)| {
+        if insert.columns[..index].iter().any(|earlier| earlier.text == *name) {
+            let message = format!("column `{name}` is named twice");
+            return Err(Diagnostic::error("duplicate-name", *span, message));
+        }
+        match target.columns.iter().find(|column| column.name == *name) {
+            Some(column) => writable_column(column, *span),
+            None if name == ROWTIME => Ok(Column::new(ROWTIME, SqlType::Bigint)),
+            None if name == ROWPARTITION || name == ROWOFFSET => {
+                let message = format!("`{name}` cannot be inserted: the topic assigns it");
+                Err(Diagnostic::error("reserved-name", *span, message))
+            }
+            None => {
+                let message = format!("`{}` has no column `{name}`", target.name);
+                Err(Diagnostic::error("unknown-column", *span, message)
+                    .with_suggestion(name, target.columns.iter().map(|column| column.name.as_str())))
+            }
+        }
+    };
+    let columns = all_or_errors(insert.columns.iter().enumerate().map(named))?;
+    let mut keys = target.columns.iter().filter(|column| column.is_key());
+    match keys.find(|key| find_column(&columns, &key.name).is_err()) {
+        Some(key) if target.kind == SourceKind::Table => {
+            let message = format!("a row of a table needs its PRIMARY KEY `{}`", key.name);
+            Err(Diagnostic::error("invalid-key", span, message).into())
+        }
+        _ => Ok(columns),
+    }
+}
+
+fn writable_column(column: &SourceColumn, span: Span) -> Result<Column, Diagnostic> {
+    if let ColumnRole::Headers | ColumnRole::Header(_) = column.role {
+        let message = format!("`{}` is a header column, so it cannot be inserted", column.name);
+        return Err(Diagnostic::error("invalid-header-column", span, message)
+            .with_help("name the other columns before VALUES"));
+    }
+    Ok(column.column())
+}
