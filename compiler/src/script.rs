@@ -155,7 +155,11 @@ impl Script<'_> {
 
     fn run_script(&mut self, path: &Text) -> Result<(), Diagnostic> {
         let refuse = |cause: &str| {
-            Diagnostic::error("bad-script", path.span, format!("cannot run '{}': {cause}", path.text))
+            Diagnostic::error(
+                "bad-script",
+                path.span,
+                format!("cannot run '{}': {cause}", path.text),
+            )
         };
         let files = &mut self.result.files;
         let file = self.environment.read_script(&path.text, &files[path.span.file].name);
@@ -176,7 +180,8 @@ impl Script<'_> {
 fn not_executable(command: &Command, span: Span) -> Diagnostic {
     const CONNECT: &str = "Kafka Connect runs connectors, not millrace";
     const NO_PLAN: &str = "it cannot be part of a plan";
-    const END_STATE: &str = "a script says what should exist: leave out a query that should not run";
+    const END_STATE: &str =
+        "a script says what should exist: leave out a query that should not run";
     const SUBMIT: &str = "send the configuration to Connect, and declare a stream on its topic";
     let (what, why, help) = match command {
         Command::Show { .. } => ("SHOW", NO_PLAN, "`millrace describe` lists what plans define"),

@@ -167,8 +167,14 @@ pub(super) fn find(name: &str) -> Option<(String, Values, Effect)> {
 /// ksqlDB takes a Kafka property bare, or addressed to Kafka Streams or to one of its clients.
 pub(super) fn without_client_prefix(name: &str) -> &str {
     let name = name.strip_prefix("ksql.streams.").unwrap_or(name);
-    let clients =
-        ["producer.", "consumer.", "main.consumer.", "restore.consumer.", "global.consumer.", "admin."];
+    let clients = [
+        "producer.",
+        "consumer.",
+        "main.consumer.",
+        "restore.consumer.",
+        "global.consumer.",
+        "admin.",
+    ];
     clients.into_iter().find_map(|client| name.strip_prefix(client)).unwrap_or(name)
 }
 

@@ -97,7 +97,9 @@ impl Settings {
             }
             Effect::Tuning => Some(no_effect("it tunes Kafka Streams or Kafka's Java clients")),
             Effect::Server => Some(no_effect("it configures a ksqlDB server")),
-            Effect::Replaced(help) => Some(no_effect("millrace has its own option").with_help(help)),
+            Effect::Replaced(help) => {
+                Some(no_effect("millrace has its own option").with_help(help))
+            }
         };
         self.values.insert(name, text.to_owned());
         Ok(note)

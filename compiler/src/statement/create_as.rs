@@ -2,13 +2,13 @@
 
 use millrace_plans::*;
 
-use super::formats::finish_key_format;
+use super::formats::settle_key_wrapping;
 use super::properties::{Clause, Properties};
 use super::schemas::format_of;
 use super::topics::topic_name;
 use super::{Executed, Execution, both, columns_in, push_step};
 use crate::ast::{self, CreateAs, ExprKind, QueryBody};
-use crate::query::{self, PlannedQuery, Target};
+use crate::query::{PlannedQuery, Target};
 use crate::syntax::print_create_as;
 use crate::{Diagnostic, Outcome, RecordPart, Span};
 
@@ -30,7 +30,8 @@ impl Execution<'_> {
         let prefix = if kind == SourceKind::Stream { "CSAS" } else { "CTAS" };
         let query = self.query(format!("{prefix}_{name}"), QueryKind::CreateAs, name, steps);
         self.check_no_cycle(&query, &sink, span)?;
-        let plan = Plan { statement: print_create_as(create), create: Some(sink), query: Some(query) };
+        let plan =
+            Plan { statement: print_create_as(create), create: Some(sink), query: Some(query) };
         let outcome = self.install(plan, span)?;
         self.session.declarations.remove(name);
         Ok(outcome)
@@ -43,7 +44,7 @@ impl Execution<'_> {
         let name = format!("SELECT {}", self.session.selects);
         let mut result = result_source(&name, &planned);
         let keys = columns_in(RecordPart::Key, &result.columns);
-        finish_key_format(&mut result.key_format, &keys, &name);
+        settle_key_wrapping(&mut result.key_format, &keys);
         let query = self.query(name.clone(), QueryKind::Select, &name, planned.steps);
         let select = Select { query, result, shown: planned.shown, limit: planned.limit };
         Ok(Outcome::Select(Box::new(select)))
@@ -54,7 +55,7 @@ impl Execution<'_> {
         query: &ast::Query,
         target: Target,
     ) -> Result<PlannedQuery, Vec<Diagnostic>> {
-        let mut planned = query::plan(query, target, &self.context())?;
+        let mut planned = super::pending::plan(query, target, &self.context())?;
         self.remarks.append(&mut planned.warnings);
         Ok(planned)
     }
@@ -72,7 +73,8 @@ impl Execution<'_> {
     ) -> Result<Source, Diagnostic> {
         let (name, span) = (&create.head.name.text, create.head.name.span);
         let prefix = self.session.settings.get("ksql.output.topic.name.prefix").unwrap_or_default();
-        let parent = planned.leftmost_source.as_ref().and_then(|name| self.session.catalog.source(name));
+        let parent =
+            planned.leftmost_source.as_ref().and_then(|name| self.session.catalog.source(name));
         let mut sink = Source {
             topic: topic_name(properties, &format!("{prefix}{name}"), span)?,
             partitions: parent.and_then(|parent| parent.partitions),
@@ -84,7 +86,6 @@ impl Execution<'_> {
         };
         self.size_topic(&mut sink, properties)?;
         self.finish_formats(&mut sink, properties, span)?;
-        self.check_against_schemas(&sink, properties)?;
         sink.timestamp = self.timestamp_column(&sink, properties)?;
         Ok(sink)
     }
@@ -128,12 +129,13 @@ impl Execution<'_> {
             }
             return Ok(format);
         }
-        let gains_key = !keys.is_empty() && parent.is_some_and(|p| p.key_format.name == FormatName::None);
+        let gains_key =
+            !keys.is_empty() && parent.is_some_and(|p| p.key_format.name == FormatName::None);
         let preferred = gains_key.then(|| self.default_format(part).unwrap_or(FormatName::Kafka));
         let format = self.sink_format(part, preferred, parent, properties)?;
         // The user chose neither this key nor its format, so a misfit is not theirs to mend.
         let mut trial = format.clone();
-        finish_key_format(&mut trial, &keys, &create.head.name.text);
+        settle_key_wrapping(&mut trial, &keys);
         if planned.key_is_inferred && self.environment.check_format(&trial, part, &keys).is_err() {
             return self.sink_format(part, Some(FormatName::Json), parent, properties);
         }

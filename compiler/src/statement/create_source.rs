@@ -19,10 +19,12 @@ impl Execution<'_> {
         let (name, span) = (&create.head.name.text, create.head.name.span);
         if create.read_only {
             let property = "ksql.source.table.materialization.enabled";
-            self.require_enabled(property, "source table materialization", span).map_err(|error| {
-                let message = format!("`{name}` cannot be created because {}", error.message);
-                Diagnostic { message, ..error }
-            })?;
+            self.require_enabled(property, "source table materialization", span).map_err(
+                |error| {
+                    let message = format!("`{name}` cannot be created because {}", error.message);
+                    Diagnostic { message, ..error }
+                },
+            )?;
             if create.head.or_replace {
                 let message = format!("`{name}` is declared SOURCE, so OR REPLACE cannot apply");
                 return Err(Diagnostic::error("read-only-source", span, message).into());
@@ -133,8 +135,10 @@ impl Execution<'_> {
     /// The query that keeps a source table's rows.
     pub(super) fn materialization(&self, table: &Source) -> Query {
         let columns = table.record_columns();
-        let key = table.key_indexes().into_iter().map(|index| columns[index].name.clone()).collect();
-        let scan = Scan { source: table.name.clone(), kind: table.kind, columns, reject_null_keys: true };
+        let key =
+            table.key_indexes().into_iter().map(|index| columns[index].name.clone()).collect();
+        let scan =
+            Scan { source: table.name.clone(), kind: table.kind, columns, reject_null_keys: true };
         let mut steps = Vec::new();
         push_step(&mut steps, "scan", Op::Scan(scan));
         push_step(&mut steps, "upsert", Op::Upsert(Upsert { key }));
@@ -162,7 +166,9 @@ fn check_column_name(name: &str, seen: &mut HashSet<String>, span: Span) -> Resu
 
 fn check_key_keyword(column: &ColumnDefinition, kind: SourceKind) -> Result<(), Diagnostic> {
     let (problem, help) = match (kind, column.primary) {
-        (SourceKind::Stream, true) => ("a stream has no PRIMARY KEY", "write KEY, or create a table"),
+        (SourceKind::Stream, true) => {
+            ("a stream has no PRIMARY KEY", "write KEY, or create a table")
+        }
         (SourceKind::Table, false) => ("a table's key is a PRIMARY KEY", "write PRIMARY KEY"),
         _ => return Ok(()),
     };
@@ -178,7 +184,8 @@ fn check_header_column(
     let (name, takes_all) = (&column.name, column.role == ColumnRole::Headers);
     let (keyword, needed) =
         if takes_all { ("HEADERS", SqlType::headers()) } else { ("HEADER", SqlType::Bytes) };
-    let overlaps = |role: &ColumnRole| takes_all || [&ColumnRole::Headers, &column.role].contains(&role);
+    let overlaps =
+        |role: &ColumnRole| takes_all || [&ColumnRole::Headers, &column.role].contains(&role);
     let message = if column.ty != needed {
         format!("the {keyword} column `{name}` must be {needed}, not {}", column.ty)
     } else if earlier.iter().any(overlaps) {
@@ -202,10 +209,15 @@ fn declared_window(properties: &Properties) -> Result<Option<KeyWindow>, Diagnos
     let size_ms = match (kind, size) {
         (WindowKind::Session, None) => None,
         (WindowKind::Session, Some(size)) => return Err(size.error("does not apply to a SESSION")),
-        (_, None) => return Err(window_type.error(format!("{} needs a WINDOW_SIZE", window_type.text))),
+        (_, None) => {
+            return Err(window_type.error(format!("{} needs a WINDOW_SIZE", window_type.text)));
+        }
         (_, Some(size)) => {
             let millis = parse_duration(&size.text).map(|size| size.millis()).filter(|ms| *ms > 0);
-            Some(millis.ok_or_else(|| size.error("must be a length of time, such as '30 SECONDS'"))?)
+            Some(
+                millis
+                    .ok_or_else(|| size.error("must be a length of time, such as '30 SECONDS'"))?,
+            )
         }
     };
     Ok(Some(KeyWindow { kind, size_ms, bounds_selected: false }))
@@ -214,7 +226,10 @@ fn declared_window(properties: &Properties) -> Result<Option<KeyWindow>, Diagnos
 /// The rules that can be checked only when inference has added its columns.
 fn check_shape(source: &Source, span: Span) -> Result<(), Diagnostic> {
     let (name, mut seen) = (&source.name, HashSet::new());
-    source.columns.iter().try_for_each(|column| check_column_name(&column.name, &mut seen, span))?;
+    source
+        .columns
+        .iter()
+        .try_for_each(|column| check_column_name(&column.name, &mut seen, span))?;
     let has_key = source.columns.iter().any(SourceColumn::is_key);
     let (code, message, help) = if source.columns.is_empty() {
         let format = source.value_format.name.as_str();

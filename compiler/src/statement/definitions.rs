@@ -4,15 +4,22 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::pending as expr;
 use super::{Executed, Execution};
 use crate::ast::{self, CreateFunction, ExprKind, Name};
 use crate::catalog::primitive_type;
-use crate::{Diagnostic, Outcome, SqlFunction, expr};
+use crate::{Diagnostic, Outcome, SqlFunction};
 
 impl Execution<'_> {
-    pub(super) fn create_type(&mut self, name: &Name, ty: &ast::Type, if_not_exists: bool) -> Executed {
+    pub(super) fn create_type(
+        &mut self,
+        name: &Name,
+        ty: &ast::Type,
+        if_not_exists: bool,
+    ) -> Executed {
         let key = name.text.to_uppercase();
-        if primitive_type(&key).is_some() || ["ARRAY", "MAP", "STRUCT", "DECIMAL"].contains(&&*key) {
+        if primitive_type(&key).is_some() || ["ARRAY", "MAP", "STRUCT", "DECIMAL"].contains(&&*key)
+        {
             return Err(built_in("type", name).into());
         }
         if self.session.catalog.types.contains_key(&key) {
@@ -69,7 +76,8 @@ impl Execution<'_> {
             let names = catalog.functions.keys().map(String::as_str);
             return Err(error.with_suggestion(&name.text, names).into());
         }
-        if let Some(caller) = catalog.functions().find(|other| self.calls(&other.body, &name.text)) {
+        if let Some(caller) = catalog.functions().find(|other| self.calls(&other.body, &name.text))
+        {
             let message = format!("`{}` cannot be dropped: `{}` calls it", name.text, caller.name);
             return Err(Diagnostic::error("function-in-use", name.span, message).into());
         }
@@ -78,12 +86,21 @@ impl Execution<'_> {
     }
 
     /// Refuses a CREATE of something that exists; under IF NOT EXISTS, only says so.
-    pub(super) fn name_is_taken(&mut self, what: &str, name: &Name, if_not_exists: bool) -> Result<(), Diagnostic> {
+    pub(super) fn name_is_taken(
+        &mut self,
+        what: &str,
+        name: &Name,
+        if_not_exists: bool,
+    ) -> Result<(), Diagnostic> {
         let message = format!("{what} `{}` already exists", name.text);
         if !if_not_exists {
             return Err(Diagnostic::error("duplicate-name", name.span, message));
         }
-        self.remarks.push(Diagnostic::note("no-effect", name.span, message + ", and stays as it is"));
+        self.remarks.push(Diagnostic::note(
+            "no-effect",
+            name.span,
+            message + ", and stays as it is",
+        ));
         Ok(())
     }
 

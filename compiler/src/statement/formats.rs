@@ -31,7 +31,8 @@ impl Execution<'_> {
             (delimiter, name == FormatName::Delimited),
             (nulls, matches!(name, FormatName::Protobuf | FormatName::ProtobufNosr)),
         ];
-        if let Some(option) = options.into_iter().find_map(|(given, fits)| given.filter(|_| !fits)) {
+        if let Some(option) = options.into_iter().find_map(|(given, fits)| given.filter(|_| !fits))
+        {
             return Err(option.error(format!("does not apply to the {} format", name.as_str())));
         }
         if let Some(blank) = full_name.filter(|full_name| full_name.text.trim().is_empty()) {
@@ -58,7 +59,7 @@ impl Execution<'_> {
         span: Span,
     ) -> Result<(), Diagnostic> {
         let keys = columns_in(RecordPart::Key, &source.columns);
-        finish_key_format(&mut source.key_format, &keys, &source.name);
+        settle_key_wrapping(&mut source.key_format, &keys);
 
         let values = columns_in(RecordPart::Value, &source.columns);
         let format = &mut source.value_format;
@@ -89,11 +90,9 @@ impl Execution<'_> {
     }
 }
 
-pub(super) fn finish_key_format(format: &mut Format, keys: &[Column], source: &str) {
+/// A lone key column is written bare wherever the format allows.
+pub(super) fn settle_key_wrapping(format: &mut Format, keys: &[Column]) {
     format.unwrapped = keys.len() == 1 && may_unwrap(format.name);
-    if format.name == FormatName::Avro && format.schema.is_none() && format.full_name.is_none() {
-        format.full_name = Some(avro_key_name(source));
-    }
 }
 
 /// True for the formats whose columns a schema in the registry can describe.
@@ -107,7 +106,11 @@ pub(super) fn may_unwrap(format: FormatName) -> bool {
     matches!(format, FormatName::Json | FormatName::JsonSr | FormatName::Avro)
 }
 
-fn check_wrapping(property: &Property, format: FormatName, columns: usize) -> Result<(), Diagnostic> {
+fn check_wrapping(
+    property: &Property,
+    format: FormatName,
+    columns: usize,
+) -> Result<(), Diagnostic> {
     let always_wraps = has_schema(format) && !may_unwrap(format);
     if !may_unwrap(format) && (property.text == "true") != always_wraps {
         let (value, format) = (&property.text, format.as_str());
@@ -127,13 +130,4 @@ fn delimiter_of(property: &Property) -> Result<char, Diagnostic> {
         (_, Ok(delimiter)) if !delimiter.is_whitespace() => Ok(delimiter),
         _ => Err(property.error("must be one visible character, 'SPACE' or 'TAB'")),
     }
-}
-
-/// What ksqlDB calls the Avro record of a source's keys: `PAGE_VIEWS` gives `PageViewsKey`.
-fn avro_key_name(source: &str) -> String {
-    let words = source.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let name: String =
-        words.map(|word| word[..1].to_ascii_uppercase() + &word[1..].to_ascii_lowercase()).collect();
-    let guard = if name.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
-    format!("io.confluent.ksql.avro_schemas.{guard}{name}Key")
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use millrace_plans::*;
 
 use super::lifecycle::check_writable;
+use super::pending as expr;
 use super::properties::{Clause, Properties};
 use super::{Executed, Execution, both, columns_in, push_step};
 use crate::ast::{self, ExprKind, InsertInto, QueryBody, SelectItem};
 use crate::query::{PlannedQuery, Target};
 use crate::syntax::print_insert_into;
-use crate::{Diagnostic, Outcome, RecordPart, Span, expr};
+use crate::{Diagnostic, Outcome, RecordPart, Span};
 
 const GENERATED_ID_PREFIXES: [&str; 4] = ["CSAS_", "CTAS_", "CST_", "INSERTQUERY_"];
 
@@ -27,12 +28,14 @@ impl Execution<'_> {
         let mut steps = std::mem::take(&mut planned.steps);
         if !conversions.is_empty() || planned.columns != sink.columns {
             let converted = |column: &Column| {
-                let conversion = conversions.iter().find(|conversion| conversion.name == column.name);
+                let conversion =
+                    conversions.iter().find(|conversion| conversion.name == column.name);
                 conversion.map(|conversion| conversion.expr.clone())
             };
             fit_to_sink(&mut steps, &sink, converted);
         }
-        let query = self.query(self.insert_id(&sink, &properties)?, QueryKind::Insert, &sink.name, steps);
+        let query =
+            self.query(self.insert_id(&sink, &properties)?, QueryKind::Insert, &sink.name, steps);
         self.check_no_cycle(&query, &sink, span)?;
         let plan = Plan { statement: print_insert_into(insert), create: None, query: Some(query) };
         let plan = Arc::new(plan);
@@ -43,7 +46,8 @@ impl Execution<'_> {
     fn insert_id(&self, sink: &Source, properties: &Properties) -> Result<String, Diagnostic> {
         let Some(property) = properties.get("QUERY_ID") else {
             let prefix = format!("INSERTQUERY_{}_", sink.name);
-            let numbers = self.session.queries().filter_map(|q| q.id.strip_prefix(&prefix)?.parse().ok());
+            let numbers =
+                self.session.queries().filter_map(|q| q.id.strip_prefix(&prefix)?.parse().ok());
             return Ok(format!("{prefix}{}", numbers.max().unwrap_or(0_u64) + 1));
         };
         let id = property.text.to_uppercase();
@@ -81,18 +85,23 @@ impl Execution<'_> {
         }
         let mut conversions = Vec::new();
         for part in [RecordPart::Key, RecordPart::Value] {
-            let (given, needed) = (columns_in(part, &planned.columns), columns_in(part, &sink.columns));
+            let (given, needed) =
+                (columns_in(part, &planned.columns), columns_in(part, &sink.columns));
             for index in 0..given.len().max(needed.len()) {
                 let part = part.as_str();
                 let problem = match (given.get(index), needed.get(index)) {
                     (Some(given), Some(needed)) if given == needed => continue,
-                    (Some(given), Some(needed)) => match self.conversion(given, needed, &insert.query) {
-                        Some(expr) => {
-                            conversions.push(NamedExpr { name: needed.name.clone(), expr });
-                            continue;
+                    (Some(given), Some(needed)) => {
+                        match self.conversion(given, needed, &insert.query) {
+                            Some(expr) => {
+                                conversions.push(NamedExpr { name: needed.name.clone(), expr });
+                                continue;
+                            }
+                            None => {
+                                format!("it has the {part} column {given} in place of {needed}")
+                            }
                         }
-                        None => format!("it has the {part} column {given} in place of {needed}"),
-                    },
+                    }
                     (Some(given), None) => format!("it has the extra {part} column {given}"),
                     (None, _) => format!("it lacks the {part} column {}", needed[index]),
                 };
@@ -109,7 +118,9 @@ impl Execution<'_> {
             return None;
         }
         match given.ty {
-            SqlType::Decimal { precision: p, scale: s } if s <= scale && p - s <= precision - scale => {
+            SqlType::Decimal { precision: p, scale: s }
+                if s <= scale && p - s <= precision - scale =>
+            {
                 let value = Box::new(Expr::column(&given.name));
                 Some(Expr::Cast { value, to: needed.ty.clone() })
             }
@@ -147,7 +158,8 @@ fn check_takes_queries(sink: &Source, span: Span) -> Result<(), Diagnostic> {
         return Err(Diagnostic::error("wrong-kind", span, message)
             .with_help("CREATE TABLE ... AS with UNION ALL fills a table from several queries"));
     }
-    let is_header = |c: &&SourceColumn| matches!(c.role, ColumnRole::Headers | ColumnRole::Header(_));
+    let is_header =
+        |c: &&SourceColumn| matches!(c.role, ColumnRole::Headers | ColumnRole::Header(_));
     if let Some(SourceColumn { name: column, .. }) = sink.columns.iter().find(is_header) {
         let message = format!("no query can write to `{name}`: `{column}` is a header column");
         return Err(Diagnostic::error("invalid-header-column", span, message));
@@ -166,6 +178,7 @@ fn selected_literal<'a>(query: &'a ast::Query, name: &str) -> Option<&'a ast::Ex
 }
 
 fn spell(columns: &[SourceColumn]) -> String {
-    let spell = |c: &SourceColumn| format!("{}{}", c.column(), if c.is_key() { " KEY" } else { "" });
+    let spell =
+        |c: &SourceColumn| format!("{}{}", c.column(), if c.is_key() { " KEY" } else { "" });
     columns.iter().map(spell).collect::<Vec<_>>().join(", ")
 }

@@ -3,9 +3,10 @@
 use millrace_plans::*;
 
 use super::lifecycle::check_writable;
+use super::pending as expr;
 use super::{Executed, Execution, all_or_errors};
 use crate::ast::{self, InsertValues};
-use crate::{Diagnostic, Outcome, Span, expr};
+use crate::{Diagnostic, Outcome, Span};
 
 impl Execution<'_> {
     pub(super) fn insert_values(&mut self, insert: &InsertValues) -> Executed {
@@ -35,12 +36,14 @@ impl Execution<'_> {
             return Err(Diagnostic::error("wrong-value-count", row.span, message)
                 .with_help(format!("the columns are {}", names.join(", "))));
         }
-        let mut inserted = InsertedRow { source: target.name.clone(), values: Vec::new(), timestamp: None };
+        let mut inserted =
+            InsertedRow { source: target.name.clone(), values: Vec::new(), timestamp: None };
         for (column, value) in columns.iter().zip(&row.values) {
-            let expr = expr::bind_constant(value, &column.ty, &self.context()).map_err(|error| {
-                let message = format!("in the value of `{}`: {}", column.name, error.message);
-                Diagnostic { message, ..error }
-            })?;
+            let expr =
+                expr::bind_constant(value, &column.ty, &self.context()).map_err(|error| {
+                    let message = format!("in the value of `{}`: {}", column.name, error.message);
+                    Diagnostic { message, ..error }
+                })?;
             if column.name == ROWTIME {
                 inserted.timestamp = Some(expr);
             } else {
@@ -71,8 +74,10 @@ fn target_columns(target: &Source, insert: &InsertValues) -> Result<Vec<Column>,
             }
             None => {
                 let message = format!("`{}` has no column `{name}`", target.name);
-                Err(Diagnostic::error("unknown-column", *span, message)
-                    .with_suggestion(name, target.columns.iter().map(|column| column.name.as_str())))
+                Err(Diagnostic::error("unknown-column", *span, message).with_suggestion(
+                    name,
+                    target.columns.iter().map(|column| column.name.as_str()),
+                ))
             }
         }
     };

@@ -49,7 +49,12 @@ impl Execution<'_> {
         Ok(Outcome::Planned(plan))
     }
 
-    pub(super) fn alter_source(&mut self, kind: SourceKind, name: &Name, added: Vec<TypedName>) -> Executed {
+    pub(super) fn alter_source(
+        &mut self,
+        kind: SourceKind,
+        name: &Name,
+        added: Vec<TypedName>,
+    ) -> Executed {
         let mut source = self.source_of_kind(kind, name, "ALTER")?.clone();
         check_writable(&source, "altered", name.span)?;
         let refuse = |why: &str| {
@@ -60,8 +65,11 @@ impl Execution<'_> {
             let help = "CREATE OR REPLACE changes the query";
             return Err(refuse("its columns come from a query").with_help(help).into());
         };
-        if source.value_format.unwrapped || source.value_format.schema.is_some() {
-            return Err(refuse("WRAP_SINGLE_VALUE or VALUE_SCHEMA_ID fixes its value's shape").into());
+        let format = &source.value_format;
+        if format.unwrapped || format.schema.as_ref().is_some_and(|schema| schema.id.is_some()) {
+            return Err(
+                refuse("WRAP_SINGLE_VALUE or VALUE_SCHEMA_ID fixes its value's shape").into()
+            );
         }
         let define = |TypedName { name, ty }| {
             let span = name.span.to(ty.span);
@@ -69,12 +77,18 @@ impl Execution<'_> {
         };
         let added: Vec<_> = added.into_iter().map(define).collect();
         source.columns = self.declared_columns(&added, kind, &source.columns)?;
+        // An inferred schema has no fields for the new columns.
+        source.value_format.schema = None;
         let values = columns_in(RecordPart::Value, &source.columns);
         self.check_format(&source.value_format, RecordPart::Value, &values, name.span)?;
 
         let mut declaration = crate::ast::CreateSource::clone(declaration);
         declaration.columns.extend(added);
-        let plan = Plan { statement: print_create_source(&declaration), create: Some(source), query: None };
+        let plan = Plan {
+            statement: print_create_source(&declaration),
+            create: Some(source),
+            query: None,
+        };
         let outcome = self.install(plan, name.span)?;
         self.session.declarations.insert(name.text.clone(), Arc::new(declaration));
         Ok(outcome)
@@ -101,7 +115,8 @@ impl Execution<'_> {
         }
         if delete_topic {
             check_writable(source, "dropped with its topic", name.span)?;
-            let shares_topic = |other: &&Source| other.topic == source.topic && other.name != source.name;
+            let shares_topic =
+                |other: &&Source| other.topic == source.topic && other.name != source.name;
             if let Some(other) = self.session.catalog.sources().find(shares_topic) {
                 return Err(in_use(format!("`{}` needs the topic too", other.name)).into());
             }
@@ -123,13 +138,21 @@ impl Execution<'_> {
 
     /// A query that reads or writes `source`, other than the one that came with it.
     fn user_of(&self, source: &str) -> Option<&Query> {
-        let others = self.session.plans().filter(|plan| plan.create.as_ref().is_none_or(|s| s.name != source));
+        let others = self
+            .session
+            .plans()
+            .filter(|plan| plan.create.as_ref().is_none_or(|s| s.name != source));
         others.filter_map(|plan| plan.query.as_ref()).find(|query| {
             query.sink.as_deref() == Some(source) || query.scans().any(|scan| scan.source == source)
         })
     }
 
-    fn source_of_kind(&self, kind: SourceKind, name: &Name, verb: &str) -> Result<&Source, Diagnostic> {
+    fn source_of_kind(
+        &self,
+        kind: SourceKind,
+        name: &Name,
+        verb: &str,
+    ) -> Result<&Source, Diagnostic> {
         let source = self.session.catalog.resolve_source(name)?;
         if source.kind == kind {
             return Ok(source);
@@ -142,8 +165,12 @@ impl Execution<'_> {
     /// Has the INSERT queries of a source write NULL to the columns that it gains.
     fn widen_inserts(&mut self, old: &Source, new: &Source) {
         let old_columns = old.record_columns();
-        let padding = |column: &Column| (!old_columns.contains(column)).then(|| Expr::null(column.ty.clone()));
-        let inserts = |query: &Query| query.kind == QueryKind::Insert && query.sink.as_ref() == Some(&new.name);
+        let padding = |column: &Column| {
+            (!old_columns.contains(column)).then(|| Expr::null(column.ty.clone()))
+        };
+        let inserts = |query: &Query| {
+            query.kind == QueryKind::Insert && query.sink.as_ref() == Some(&new.name)
+        };
         for plan in &mut self.session.plans {
             if old.columns != new.columns
                 && plan.query.as_ref().is_some_and(inserts)
@@ -160,7 +187,8 @@ pub(super) fn check_writable(source: &Source, changed: &str, span: Span) -> Resu
     if !source.read_only {
         return Ok(());
     }
-    let message = format!("{} `{}` is read-only, so it cannot be {changed}", noun(source.kind), source.name);
+    let message =
+        format!("{} `{}` is read-only, so it cannot be {changed}", noun(source.kind), source.name);
     Err(Diagnostic::error("read-only-source", span, message))
 }
 
@@ -170,7 +198,9 @@ fn check_replacement(old: &Source, new: &Source, span: Span) -> Result<(), Diagn
     let encoding = |format: &Format| (format.name, format.unwrapped, format.delimiter);
     let time = |source: &Source| source.timestamp.clone().map(|time| (time.column, time.format));
     let keys = |source: &Source| columns_in(RecordPart::Key, &source.columns);
-    let others = |source: &Source| source.columns.iter().filter(|c| !c.is_key()).cloned().collect::<Vec<_>>();
+    let others = |source: &Source| {
+        source.columns.iter().filter(|c| !c.is_key()).cloned().collect::<Vec<_>>()
+    };
     let unchanged = [
         ("kind", old.kind == new.kind),
         ("topic", old.topic == new.topic),
@@ -183,8 +213,10 @@ fn check_replacement(old: &Source, new: &Source, span: Span) -> Result<(), Diagn
     let new_others = others(new);
     let problem = if let Some((what, _)) = unchanged.into_iter().find(|(_, same)| !same) {
         format!("its {what} would change")
-    } else if let Some((_, lost)) =
-        others(old).iter().enumerate().find(|(index, column)| new_others.get(*index) != Some(column))
+    } else if let Some((_, lost)) = others(old)
+        .iter()
+        .enumerate()
+        .find(|(index, column)| new_others.get(*index) != Some(column))
     {
         format!("its column {} would change, move or go", lost.column())
     } else {

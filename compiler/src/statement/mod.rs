@@ -9,6 +9,7 @@ mod formats;
 mod insert_into;
 mod insert_values;
 mod lifecycle;
+mod pending;
 mod properties;
 mod schemas;
 #[cfg(test)]
@@ -42,7 +43,9 @@ impl Execution<'_> {
             StatementKind::DropSource { kind, name, if_exists, delete_topic } => {
                 self.drop_source(kind, &name, if_exists, delete_topic)
             }
-            StatementKind::AlterSource { kind, name, added } => self.alter_source(kind, &name, added),
+            StatementKind::AlterSource { kind, name, added } => {
+                self.alter_source(kind, &name, added)
+            }
             StatementKind::CreateType { name, ty, if_not_exists } => {
                 self.create_type(&name, &ty, if_not_exists)
             }
@@ -140,7 +143,8 @@ fn both<A, B>(
     match (first, second) {
         (Ok(first), Ok(second)) => Ok((first, second)),
         (first, second) => {
-            let mut errors: Vec<_> = first.err().into_iter().chain(second.err()).flatten().collect();
+            let mut errors: Vec<_> =
+                first.err().into_iter().chain(second.err()).flatten().collect();
             errors.sort_by_key(|error| error.span.map(|span| span.start));
             Err(errors)
         }

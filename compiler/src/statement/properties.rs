@@ -131,7 +131,8 @@ impl Property {
         };
         let mut property = Self { name, text, span };
         let (text, value) = (property.text.trim(), &written.value);
-        let word = |words: &[&str]| match words.iter().find(|word| word.eq_ignore_ascii_case(text)) {
+        let word = |words: &[&str]| match words.iter().find(|word| word.eq_ignore_ascii_case(text))
+        {
             Some(word) => Ok((*word).to_owned()),
             None => Err(property.error(format!("must be {}, not {value}", words.join(" or ")))),
         };

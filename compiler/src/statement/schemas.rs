@@ -23,7 +23,8 @@ impl Execution<'_> {
         in_language_of(format, found).map_err(|cause| id.error(format!("does not fit: {cause}")))
     }
 
-    /// Adds the columns of each part of the record that declares none and has a schema.
+    /// Adds the columns of each part of the record that declares none and has a schema, and pins
+    /// that schema.
     pub(super) fn infer_columns(
         &self,
         source: &mut Source,
@@ -33,7 +34,8 @@ impl Execution<'_> {
         for part in [RecordPart::Key, RecordPart::Value] {
             let is_declared = !columns_in(part, &source.columns).is_empty();
             if let Some(id) = properties.of(part, "SCHEMA_ID").filter(|_| is_declared) {
-                return Err(id.error(format!("cannot be given with {} columns", part.as_str()))
+                return Err(id
+                    .error(format!("cannot be given with {} columns", part.as_str()))
                     .with_help("the schema supplies the columns"));
             }
             if is_declared || !has_schema(format_of(source, part).name) {
@@ -41,7 +43,8 @@ impl Execution<'_> {
             }
             let columns = self.registered_columns(source, part, properties).map_err(|cause| {
                 let (part, topic) = (part.as_str(), &source.topic);
-                let message = format!("cannot infer the {part} columns of topic '{topic}': {cause}");
+                let message =
+                    format!("cannot infer the {part} columns of topic '{topic}': {cause}");
                 Diagnostic::error("unknown-schema", span, message)
                     .with_help("declare the columns, or give the schema in the `--topics` file")
             })?;
@@ -57,11 +60,14 @@ impl Execution<'_> {
 
     fn registered_columns(
         &self,
-        source: &Source,
+        source: &mut Source,
         part: RecordPart,
         properties: &Properties,
     ) -> Result<Vec<Column>, String> {
-        let mut format = format_of(source, part).clone();
+        let format = match part {
+            RecordPart::Key => &mut source.key_format,
+            RecordPart::Value => &mut source.value_format,
+        };
         let keeps_case = format.schema.is_some();
         if format.schema.is_none() {
             let Some(latest) = self.environment.latest_schema(&source.topic, part) else {
@@ -77,7 +83,7 @@ impl Execution<'_> {
             }
         };
         format.unwrapped = is_bare && may_unwrap(format.name);
-        let mut columns = self.environment.infer_columns(&format, part)?;
+        let mut columns = self.environment.infer_columns(format, part)?;
         if let ([only], true) = (columns.as_mut_slice(), format.unwrapped) {
             only.name = bare_name.to_owned();
         }
@@ -88,10 +94,16 @@ impl Execution<'_> {
     }
 
     /// An earlier statement on the same topic would have registered its own columns.
-    fn unregistered_columns(&self, source: &Source, part: RecordPart) -> Result<Vec<Column>, String> {
+    fn unregistered_columns(
+        &self,
+        source: &Source,
+        part: RecordPart,
+    ) -> Result<Vec<Column>, String> {
         let format = format_of(source, part).name;
-        let earlier = (self.session.plans().filter_map(|plan| plan.create.as_ref()))
-            .find(|earlier| earlier.topic == source.topic && format_of(earlier, part).name == format);
+        let earlier =
+            (self.session.plans().filter_map(|plan| plan.create.as_ref())).find(|earlier| {
+                earlier.topic == source.topic && format_of(earlier, part).name == format
+            });
         match (earlier, part) {
             (Some(earlier), _) => {
                 let columns = columns_in(part, &earlier.columns);
@@ -108,35 +120,6 @@ impl Execution<'_> {
             (None, _) => Err("no schema is registered".to_owned()),
         }
     }
-
-    /// A sink that is written with a given schema must have that schema's first columns.
-    pub(super) fn check_against_schemas(
-        &self,
-        sink: &Source,
-        properties: &Properties,
-    ) -> Result<(), Diagnostic> {
-        for part in [RecordPart::Key, RecordPart::Value] {
-            let Some(id) = properties.of(part, "SCHEMA_ID") else { continue };
-            let (format, selected) = (format_of(sink, part), columns_in(part, &sink.columns));
-            let registered = self.environment.infer_columns(format, part);
-            let registered = registered.map_err(|cause| id.error(format!("does not fit: {cause}")))?;
-            if selected.is_empty() {
-                return Err(id.error(format!("is given, but there is no {} column", part.as_str())));
-            }
-            for (index, column) in selected.iter().enumerate() {
-                let expected = registered.get(index);
-                let is_named_alike = |other: &Column| format.unwrapped || other.name == column.name;
-                if !expected.is_some_and(|other| other.ty == column.ty && is_named_alike(other)) {
-                    let expected = expected.map_or("no more".to_owned(), Column::to_string);
-                    let message =
-                        format!("the query gives {column} where schema {} has {expected}", id.text);
-                    return Err(Diagnostic::error("schema-mismatch", id.span, message)
-                        .with_help("select the schema's fields in its order, and in its case"));
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 pub(super) fn format_of(source: &Source, part: RecordPart) -> &Format {
@@ -147,7 +130,8 @@ pub(super) fn format_of(source: &Source, part: RecordPart) -> &Format {
 }
 
 fn in_language_of(format: FormatName, found: TopicSchema) -> Result<RegisteredSchema, String> {
-    let language = |name| if name == FormatName::ProtobufNosr { FormatName::Protobuf } else { name };
+    let language =
+        |name| if name == FormatName::ProtobufNosr { FormatName::Protobuf } else { name };
     if language(found.format) == language(format) {
         return Ok(found.schema);
     }

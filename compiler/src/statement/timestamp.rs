@@ -29,10 +29,14 @@ impl Execution<'_> {
         match (&column.ty, pattern) {
             (SqlType::Bigint | SqlType::Timestamp, None) | (SqlType::String, Some(_)) => {}
             (SqlType::String, None) => {
-                return Err(property.error(format!("needs a TIMESTAMP_FORMAT: `{name}` is a STRING")));
+                return Err(
+                    property.error(format!("needs a TIMESTAMP_FORMAT: `{name}` is a STRING"))
+                );
             }
             (SqlType::Bigint | SqlType::Timestamp, Some(pattern)) => {
-                return Err(pattern.error(format!("is for a STRING, and `{name}` is {}", column.ty)));
+                return Err(
+                    pattern.error(format!("is for a STRING, and `{name}` is {}", column.ty))
+                );
             }
             (other, _) => {
                 let expected = "must name a BIGINT, TIMESTAMP or STRING column";
@@ -42,7 +46,8 @@ impl Execution<'_> {
         let timestamp = TimestampColumn {
             column: name,
             format: pattern.map(|pattern| pattern.text.clone()),
-            fail_on_invalid: self.session.settings.flag("ksql.timestamp.throw.on.invalid") == Some(true),
+            fail_on_invalid: self.session.settings.flag("ksql.timestamp.throw.on.invalid")
+                == Some(true),
         };
         //EVENTTIME
         Ok(Some(timestamp))

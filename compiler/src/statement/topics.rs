@@ -68,11 +68,13 @@ impl Execution<'_> {
             let is_on_topic = |scan: &&millrace_plans::Scan| topic_of(&scan.source) == Some(topic);
             if let Some(scan) = query.scans().find(is_on_topic) {
                 let (sink, source) = (&sink.name, &scan.source);
-                let message = format!("what this writes to `{sink}` comes back to it in `{source}`");
+                let message =
+                    format!("what this writes to `{sink}` comes back to it in `{source}`");
                 return Err(Diagnostic::error("query-cycle", span, message)
                     .with_help("WITH RECURSIVE computes a result that depends on itself"));
             }
-            let readers = others.iter().filter(|other| other.scans().any(|scan| is_on_topic(&scan)));
+            let readers =
+                others.iter().filter(|other| other.scans().any(|scan| is_on_topic(&scan)));
             let written = readers.filter_map(|reader| topic_of(reader.sink.as_ref()?));
             pending.extend(written.filter(|topic| reached.insert(*topic)));
         }
@@ -94,7 +96,8 @@ pub(super) fn topic_name(
     if is_valid {
         return Ok(name.to_owned());
     }
-    let help = format!("give KAFKA_TOPIC up to {MAX_TOPIC_LENGTH} of a-z, A-Z, 0-9, `.`, `_` and `-`");
+    let help =
+        format!("give KAFKA_TOPIC up to {MAX_TOPIC_LENGTH} of a-z, A-Z, 0-9, `.`, `_` and `-`");
     Err(Diagnostic::error("invalid-topic", span, format!("'{name}' cannot name a topic"))
         .with_help(help))
 }

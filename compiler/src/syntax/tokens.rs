@@ -132,8 +132,11 @@ fn push(tokens: &mut Vec<Token>, scanned: Scanned, written: &str, span: Span) {
     };
     match tokens.as_mut_slice() {
         // The scanner cuts `1ea` after the digit, where it hoped for an exponent.
-        [.., last] if kind == TokenKind::Word && last.span.end == span.start
-            && last.kind == TokenKind::Number && is_word(&last.text) =>
+        [.., last]
+            if kind == TokenKind::Word
+                && last.span.end == span.start
+                && last.kind == TokenKind::Number
+                && is_word(&last.text) =>
         {
             *last = Token { kind, text: last.text.clone() + &text, span: last.span.to(span) };
         }
@@ -161,8 +164,11 @@ impl Offsets<'_> {
             }
             self.offset += c.len_utf8();
             let Location { line, column } = self.location;
-            self.location =
-                if c == '\n' { Location::new(line + 1, 1) } else { Location::new(line, column + 1) };
+            self.location = if c == '\n' {
+                Location::new(line + 1, 1)
+            } else {
+                Location::new(line, column + 1)
+            };
         }
         self.offset
     }

@@ -37,7 +37,10 @@ impl Parser {
             Command::Show { listing: self.expect_any(&LISTINGS)?, extended: self.eat("EXTENDED") }
         } else if self.eat("DESCRIBE") {
             let leading = self.is_name_at(1) && self.eat("EXTENDED");
-            Command::Describe { subject: self.described()?, extended: leading || self.eat("EXTENDED") }
+            Command::Describe {
+                subject: self.described()?,
+                extended: leading || self.eat("EXTENDED"),
+            }
         } else if self.eat("EXPLAIN") {
             if self.is_name_at(0) && self.peek_at(1).kind == TokenKind::End {
                 Command::ExplainQuery { id: self.name("a query id")? }
@@ -53,7 +56,12 @@ impl Parser {
             Command::AlterSystem { property: self.text("a property")?, value: self.setting()? }
         } else if let Some(is_source) = self.eat_any(&CONNECTORS) {
             let (if_not_exists, name) = (self.eat("IF NOT EXISTS"), self.name("a connector name")?);
-            Command::CreateConnector { name, is_source, if_not_exists, properties: self.properties()? }
+            Command::CreateConnector {
+                name,
+                is_source,
+                if_not_exists,
+                properties: self.properties()?,
+            }
         } else if self.eat("DROP CONNECTOR") {
             let if_exists = self.eat("IF EXISTS");
             Command::DropConnector { name: self.name("a connector name")?, if_exists }
@@ -100,7 +108,11 @@ impl Parser {
             let (target, columns) = (self.source_name()?, self.column_names()?);
             self.expect(if is_tombstone { "KEY" } else { "VALUES" })?;
             let values = InsertValues { target, columns, rows: vec![self.row()?] };
-            return Ok(if is_tombstone { Assert::Tombstone(values) } else { Assert::Values(values) });
+            return Ok(if is_tombstone {
+                Assert::Tombstone(values)
+            } else {
+                Assert::Values(values)
+            });
         }
         if let Some(kind) = self.eat_any(&KINDS) {
             let name = self.source_name()?;

@@ -34,7 +34,8 @@ impl Parser {
     pub(super) fn key_expr(&mut self) -> Parsed<Expr> {
         let expr = self.expr_from(Precedence::Concat)?;
         if self.next_precedence().is_some() {
-            let help = "separate keys with commas, and put a key that is a condition in parentheses";
+            let help =
+                "separate keys with commas, and put a key that is a condition in parentheses";
             return Err(self.expected("`,` or the next clause").with_help(help));
         }
         Ok(expr)

@@ -319,7 +319,8 @@ impl Parser {
             return error.with_help("is a `;` missing before this?");
         }
         if self.at_any(&query::CLAUSES) {
-            return error.with_help(format!("clauses go in this order: {}", query::CLAUSES.join(", ")));
+            return error
+                .with_help(format!("clauses go in this order: {}", query::CLAUSES.join(", ")));
         }
         self.suggest_keyword(error, &query::CLAUSES)
     }

@@ -7,14 +7,32 @@ use crate::syntax::tokens::TokenKind;
 
 /// The clauses of a SELECT, in their order.
 pub(super) const CLAUSES: [&str; 11] = [
-    "FROM", "JOIN", "WINDOW", "WHERE", "GROUP BY", "PARTITION BY", "HAVING", "QUALIFY", "ORDER BY",
-    "EMIT", "LIMIT",
+    "FROM",
+    "JOIN",
+    "WINDOW",
+    "WHERE",
+    "GROUP BY",
+    "PARTITION BY",
+    "HAVING",
+    "QUALIFY",
+    "ORDER BY",
+    "EMIT",
+    "LIMIT",
 ];
 
 /// What starts with a free word and yet is no alias.
 const NOT_ALIASES: [&str; 11] = [
-    "EMIT CHANGES", "EMIT FINAL", "PARTITION BY", "ORDER BY", "CROSS JOIN", "NATURAL JOIN",
-    "USING (", "GRACE PERIOD", "FOR SYSTEM_TIME", "FETCH FIRST", "QUALIFY",
+    "EMIT CHANGES",
+    "EMIT FINAL",
+    "PARTITION BY",
+    "ORDER BY",
+    "CROSS JOIN",
+    "NATURAL JOIN",
+    "USING (",
+    "GRACE PERIOD",
+    "FOR SYSTEM_TIME",
+    "FETCH FIRST",
+    "QUALIFY",
 ];
 
 const SET_OPERATORS: [&str; 3] = ["UNION", "INTERSECT", "EXCEPT"];
@@ -30,7 +48,8 @@ impl Parser {
             let limit = parser.row_count("LIMIT")?;
             let offset = parser.row_count("OFFSET")?;
             let emit = if emit.is_some() { emit } else { parser.emit()? };
-            let query = Query { with, body, order_by, emit, limit, offset, span: parser.since(span) };
+            let query =
+                Query { with, body, order_by, emit, limit, offset, span: parser.since(span) };
             let adds_nothing = !query.has_own_clauses();
             Ok(match query.body {
                 QueryBody::Nested(inner) if adds_nothing => {
@@ -158,7 +177,11 @@ impl Parser {
             && !self.at_any(&NOT_ALIASES)
             && !self.at_any(&SET_OPERATORS)
             && !self.at("OFFSET");
-        if error.help.is_some() && (is_stranded || self.at("BY")) { Err(error) } else { Ok(Some(alias)) }
+        if error.help.is_some() && (is_stranded || self.at("BY")) {
+            Err(error)
+        } else {
+            Ok(Some(alias))
+        }
     }
 
     fn keys(&mut self, clause: &str) -> Parsed<Vec<Expr>> {
@@ -195,7 +218,15 @@ impl Parser {
             let condition = if is_cross { JoinCondition::None } else { self.join_condition()? };
             self.grow()?;
             let span = self.since(start);
-            left = Relation::Join(Box::new(Join { kind, left, right, within, grace, condition, span }));
+            left = Relation::Join(Box::new(Join {
+                kind,
+                left,
+                right,
+                within,
+                grace,
+                condition,
+                span,
+            }));
         }
     }
 
@@ -204,7 +235,8 @@ impl Parser {
             return Err(Diagnostic::unsupported(self.peek().span, "NATURAL JOIN")
                 .with_help("name the columns with JOIN ... USING (...)"));
         }
-        let outer = [("LEFT", JoinKind::Left), ("RIGHT", JoinKind::Right), ("FULL", JoinKind::Full)];
+        let outer =
+            [("LEFT", JoinKind::Left), ("RIGHT", JoinKind::Right), ("FULL", JoinKind::Full)];
         let kind = if let Some(kind) = self.eat_any(&outer) {
             self.eat("OUTER");
             kind
@@ -260,8 +292,9 @@ impl Parser {
         }
         let name = self.name("a stream or table name")?;
         if self.at("FOR SYSTEM_TIME") {
-            return Err(Diagnostic::unsupported(self.peek().span, "FOR SYSTEM_TIME")
-                .with_help("a stream that joins a table sees it as it stands when each row arrives"));
+            return Err(Diagnostic::unsupported(self.peek().span, "FOR SYSTEM_TIME").with_help(
+                "a stream that joins a table sees it as it stands when each row arrives",
+            ));
         }
         Ok(Relation::Named { name, alias: self.alias()? })
     }
@@ -271,11 +304,15 @@ impl Parser {
         if self.is_name_at(0) && self.is_name_at(1) {
             self.advance();
         }
-        let timed = |parser: &mut Self, phrase| parser.expect(phrase).and_then(|()| parser.duration());
+        let timed =
+            |parser: &mut Self, phrase| parser.expect(phrase).and_then(|()| parser.duration());
         let shape = if self.eat("TUMBLING") {
             WindowShape::Tumbling { size: timed(self, "( SIZE")? }
         } else if self.eat("HOPPING") {
-            WindowShape::Hopping { size: timed(self, "( SIZE")?, advance: timed(self, ", ADVANCE BY")? }
+            WindowShape::Hopping {
+                size: timed(self, "( SIZE")?,
+                advance: timed(self, ", ADVANCE BY")?,
+            }
         } else if self.eat("SESSION") {
             WindowShape::Session { gap: timed(self, "(")? }
         } else {
@@ -308,7 +345,8 @@ impl Parser {
     fn emit(&mut self) -> Parsed<Option<Emit>> {
         let start = self.peek().span;
         self.after("EMIT", |parser| {
-            let kind = parser.expect_any(&[("CHANGES", EmitKind::Changes), ("FINAL", EmitKind::Final)])?;
+            let kind =
+                parser.expect_any(&[("CHANGES", EmitKind::Changes), ("FINAL", EmitKind::Final)])?;
             Ok(Emit { kind, span: parser.since(start) })
         })
     }

@@ -9,8 +9,26 @@ use crate::syntax::tokens::TokenKind;
 
 /// The words that a statement can start with.
 pub(super) const FIRST_WORDS: [&str; 20] = [
-    "CREATE", "INSERT", "SELECT", "WITH", "DROP", "ALTER", "SET", "UNSET", "DEFINE", "UNDEFINE",
-    "RUN", "SHOW", "LIST", "DESCRIBE", "EXPLAIN", "PRINT", "TERMINATE", "PAUSE", "RESUME", "ASSERT",
+    "CREATE",
+    "INSERT",
+    "SELECT",
+    "WITH",
+    "DROP",
+    "ALTER",
+    "SET",
+    "UNSET",
+    "DEFINE",
+    "UNDEFINE",
+    "RUN",
+    "SHOW",
+    "LIST",
+    "DESCRIBE",
+    "EXPLAIN",
+    "PRINT",
+    "TERMINATE",
+    "PAUSE",
+    "RESUME",
+    "ASSERT",
 ];
 
 pub(super) const KINDS: [(&str, SourceKind); 2] =
@@ -36,7 +54,10 @@ impl Parser {
         } else if self.eat("UNSET") {
             StatementKind::Unset { property: self.text("a property")? }
         } else if self.eat("DEFINE") {
-            StatementKind::Define { name: self.any_name("a variable name")?, value: self.setting()? }
+            StatementKind::Define {
+                name: self.any_name("a variable name")?,
+                value: self.setting()?,
+            }
         } else if self.eat("UNDEFINE") {
             StatementKind::Undefine { name: self.any_name("a variable name")? }
         } else if self.eat("RUN") {
@@ -155,7 +176,8 @@ impl Parser {
     fn create_function(&mut self, or_replace: bool) -> Parsed<CreateFunction> {
         let (if_not_exists, name) = (self.eat("IF NOT EXISTS"), self.function_name()?);
         self.expect("(")?;
-        let params = self.optional_list_until(")", |parser| parser.typed_name("a parameter name"))?;
+        let params =
+            self.optional_list_until(")", |parser| parser.typed_name("a parameter name"))?;
         self.expect("RETURNS")?;
         let returns = self.sql_type()?;
         self.expect("AS")?;

@@ -13,7 +13,9 @@ impl Display for Expr {
         let not = |negated: &bool| if *negated { "NOT " } else { "" };
         match &self.kind {
             ExprKind::Literal(literal) => literal.fmt(f),
-            ExprKind::Column { qualifier: Some(qualifier), name } => write!(f, "{qualifier}.{name}"),
+            ExprKind::Column { qualifier: Some(qualifier), name } => {
+                write!(f, "{qualifier}.{name}")
+            }
             ExprKind::Column { qualifier: None, name } => name.fmt(f),
             ExprKind::Unary { op: UnaryOp::Not, operand } => write!(f, "NOT {}", same(operand)),
             ExprKind::Unary { op, operand } => {
@@ -43,7 +45,9 @@ impl Display for Expr {
             }
             ExprKind::Like { value, pattern, escape, negated } => {
                 write!(f, "{} {}LIKE {}", tight(value), not(negated), tight(pattern))?;
-                escape.iter().try_for_each(|c| write!(f, " ESCAPE {}", Literal::String(c.to_string())))
+                escape
+                    .iter()
+                    .try_for_each(|c| write!(f, " ESCAPE {}", Literal::String(c.to_string())))
             }
             ExprKind::InList { value, list, negated } => {
                 write!(f, "{} {}IN ({})", tight(value), not(negated), commas(list))

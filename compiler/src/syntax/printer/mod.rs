@@ -37,7 +37,9 @@ pub(crate) fn print_create_as(CreateAs { head, properties, query }: &CreateAs) -
     terminated([lines, query::lines(query)].concat())
 }
 
-pub(crate) fn print_insert_into(InsertInto { sink, properties, query }: &InsertInto) -> Vec<String> {
+pub(crate) fn print_insert_into(
+    InsertInto { sink, properties, query }: &InsertInto,
+) -> Vec<String> {
     let head = vec![format!("INSERT INTO {sink}")];
     terminated([head, with_clause(properties), query::lines(query)].concat())
 }

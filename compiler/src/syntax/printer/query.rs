@@ -170,7 +170,9 @@ fn join(lines: &mut Vec<String>, join: &Join) {
         Some(Within { before, after, .. }) if before.millis() == after.millis() => {
             append(lines, &format!(" WITHIN {before}"));
         }
-        Some(Within { before, after, .. }) => append(lines, &format!(" WITHIN ({before}, {after})")),
+        Some(Within { before, after, .. }) => {
+            append(lines, &format!(" WITHIN ({before}, {after})"))
+        }
         None => {}
     }
     if let Some(grace) = join.grace {
@@ -186,7 +188,9 @@ fn join(lines: &mut Vec<String>, join: &Join) {
 fn window(window: &Window) -> String {
     let shape = match window.shape {
         WindowShape::Tumbling { size } => format!("TUMBLING (SIZE {size}"),
-        WindowShape::Hopping { size, advance } => format!("HOPPING (SIZE {size}, ADVANCE BY {advance}"),
+        WindowShape::Hopping { size, advance } => {
+            format!("HOPPING (SIZE {size}, ADVANCE BY {advance}")
+        }
         WindowShape::Session { gap } => format!("SESSION ({gap}"),
     };
     let retention = window.retention.map(|retention| format!("RETENTION {retention}"));
