@@ -1,0 +1,163 @@
+//! Java's regular expressions.
+//!
+//! A pattern is translated, and runs in linear time unless it has look-around, back-references or
+//! possessive parts. Those need backtracking, which has a limit and fails the row beyond it.
+
+mod replacement;
+#[cfg(test)]
+mod tests;
+mod translate;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use regex_automata::util::primitives::NonMaxUsize;
+use regex_automata::{Input, PatternID, meta};
+use smallvec::{SmallVec, smallvec};
+
+pub(crate) use self::replacement::Replacement;
+use self::translate::{LINE_ENDS, translate};
+use crate::declare::Prepare;
+
+const BACKTRACK_LIMIT: usize = 1_000_000;
+
+/// A compiled pattern.
+pub(crate) struct Regex {
+    source: String,
+    engine: Engine,
+    /// Java's `$` also matches before a line end that closes the text, which takes look-ahead.
+    /// If the pattern has one, this engine serves the few texts that close so.
+    for_final_line_end: Option<OnceLock<Result<Engine, String>>>,
+}
+
+enum Engine {
+    Linear(meta::Regex),
+    Backtracking(fancy_regex::Regex),
+}
+
+impl Prepare for Regex {
+    fn prepare(text: &str) -> Result<Self, String> {
+        let (engine, has_dollar) = Engine::compile(text, false)?;
+        let for_final_line_end = has_dollar.then(OnceLock::new);
+        Ok(Self { source: text.to_owned(), engine, for_final_line_end })
+    }
+}
+
+/// Where the first groups of a match are: a start and an end for each.
+pub(crate) struct Groups(SmallVec<[Option<NonMaxUsize>; 8]>);
+
+impl Groups {
+    fn range(&self, group: usize) -> Option<Range<usize>> {
+        Some(self.0[2 * group]?.get()..self.0[2 * group + 1]?.get())
+    }
+
+    /// What the group matched in `text`, unless it took no part.
+    pub(crate) fn get<'t>(&self, group: usize, text: &'t str) -> Option<&'t str> {
+        text.get(self.range(group)?)
+    }
+
+    fn whole(&self) -> Range<usize> {
+        self.range(0).unwrap_or_default()
+    }
+}
+
+impl Regex {
+    /// The number of the last group. Group 0 is the whole match.
+    pub(crate) fn last_group(&self) -> usize {
+        match &self.engine {
+            Engine::Linear(regex) => regex.captures_len() - 1,
+            Engine::Backtracking(regex) => regex.captures_len() - 1,
+        }
+    }
+
+    fn group_named(&self, name: &str) -> Option<usize> {
+        match &self.engine {
+            Engine::Linear(regex) => regex.group_info().to_index(PatternID::ZERO, name),
+            Engine::Backtracking(regex) => regex.capture_names().position(|n| n == Some(name)),
+        }
+    }
+
+    /// The matches in `text`, with their groups up to `last_group`. Unlike in Rust, an empty match
+    /// may come directly after another match.
+    pub(crate) fn matches(
+        &self,
+        text: &str,
+        last_group: usize,
+    ) -> impl Iterator<Item = Result<Groups, String>> {
+        let mut next_start = Some(0);
+        std::iter::from_fn(move || {
+            let found = self.find(text, next_start.take()?, last_group).transpose()?;
+            next_start = found.as_ref().ok().map(Groups::whole).and_then(|whole| {
+                let skipped = || text[whole.end..].chars().next().map(char::len_utf8);
+                Some(whole.end + if whole.is_empty() { skipped()? } else { 0 })
+            });
+            Some(found)
+        })
+    }
+
+    /// The parts of `text` between matches. An empty match at either end divides nothing. As in
+    /// ksqlDB, empty parts at the end are dropped only if the pattern matches the empty text.
+    pub(crate) fn split<'t>(&self, text: &'t str) -> Result<Vec<&'t str>, String> {
+        let (mut parts, mut start) = (Vec::new(), 0);
+        for found in self.matches(text, 0) {
+            let separator = found?.whole();
+            if separator.end > 0 && separator.start < text.len() {
+                parts.push(&text[start..separator.start]);
+                start = separator.end;
+            }
+        }
+        parts.push(&text[start..]);
+        if start > 0 && start == text.len() && self.find("", 0, 0)?.is_some() {
+            parts.truncate(parts.iter().rposition(|part| !part.is_empty()).map_or(0, |i| i + 1));
+        }
+        Ok(parts)
+    }
+
+    fn find(&self, text: &str, start: usize, last_group: usize) -> Result<Option<Groups>, String> {
+        let engine = match &self.for_final_line_end {
+            Some(exact) if text.ends_with(LINE_ENDS) => {
+                exact.get_or_init(|| Ok(Engine::compile(&self.source, true)?.0)).as_ref()?
+            }
+            _ => &self.engine,
+        };
+        let mut groups = Groups(smallvec![None; 2 * (last_group + 1)]);
+        match engine {
+            Engine::Linear(regex) => {
+                let input = Input::new(text).range(start..);
+                Ok(regex.search_slots(&input, &mut groups.0).map(|_| groups))
+            }
+            Engine::Backtracking(regex) => {
+                let captures = regex.captures_from_pos(text, start).map_err(|_| {
+                    format!("the regular expression `{}` backtracks too much", self.source)
+                })?;
+                let Some(captures) = captures else { return Ok(None) };
+                for (slots, group) in groups.0.chunks_mut(2).zip(captures.iter()) {
+                    slots[0] = group.and_then(|group| NonMaxUsize::new(group.start()));
+                    slots[1] = group.and_then(|group| NonMaxUsize::new(group.end()));
+                }
+                Ok(Some(groups))
+            }
+        }
+    }
+}
+
+impl Engine {
+    /// Also tells whether the pattern has a `$` that `exact_dollar` would change.
+    fn compile(source: &str, exact_dollar: bool) -> Result<(Self, bool), String> {
+        let invalid = |cause: String| format!("`{source}` is not a regular expression: {cause}");
+        let translation = translate(source, exact_dollar).map_err(invalid)?;
+        let engine = if translation.backtracks {
+            let mut builder = fancy_regex::RegexBuilder::new(&translation.pattern);
+            let built = builder.backtrack_limit(BACKTRACK_LIMIT).build();
+            Self::Backtracking(built.map_err(|error| invalid(error.to_string()))?)
+        } else {
+            Self::Linear(meta::Regex::new(&translation.pattern).map_err(|error| {
+                // The lines before the last quote the translation, which the user never wrote.
+                let cause =
+                    error.syntax_error().map_or("it is too big".into(), ToString::to_string);
+                invalid(cause.rsplit("error: ").next().unwrap_or_default().to_owned())
+            })?)
+        };
+        Ok((engine, translation.has_dollar))
+    }
+}
