@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray, UInt32Array};
 use arrow_buffer::{ArrowNativeType, ScalarBuffer};
-use millrace_plans::SqlType;
+use millrace_plans::{Column, SqlType};
 
 use crate::null_column;
 
@@ -85,6 +85,11 @@ impl Batch {
         let timestamps = timestamps.into();
         let positions = (0..timestamps.len() as u64).collect();
         Self { columns, timestamps, positions, paths: None, flags: None, headers: None }
+    }
+
+    /// No rows, in these columns.
+    pub fn empty(columns: &[Column]) -> Self {
+        Self::new(columns.iter().map(|column| null_column(&column.ty, 0)).collect(), Vec::new())
     }
 
     /// The number of rows.

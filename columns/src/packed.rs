@@ -73,6 +73,11 @@ impl Rows {
         self.ends.len()
     }
 
+    /// The size of all rows together.
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// True if there are no rows.
     pub fn is_empty(&self) -> bool {
         self.ends.is_empty()

@@ -1,1 +1,24 @@
-//! Plans to timely and differential dataflows.
+//! Turns plans into timely and differential dataflows, and keeps them by query id.
+//!
+//! The runtime takes batches through [`Input`]s and gives batches to [`Outlet`]s. It does no I/O
+//! and never sees SQL. What it emits is a function of the plan and the order of the input, whatever
+//! the number of workers or the size of the epochs.
+
+mod dataflow;
+mod demand;
+mod epoch;
+mod input;
+mod program;
+mod registry;
+mod render;
+mod state;
+mod steps;
+mod wiring;
+mod worker;
+
+pub use epoch::{Epoch, MAX_EPOCH_RECORDS};
+pub use input::Input;
+pub use program::Program;
+pub use state::{Extent, SavedState};
+pub use wiring::{Emit, Monitor, Outlet, Reject, RejectCause, Wiring};
+pub use worker::{Worker, run_workers};

@@ -1,0 +1,66 @@
+//! The live queries of one worker: a dataflow handle for each query id.
+
+use std::collections::BTreeMap;
+
+use millrace_plans::StepError;
+use timely::worker::Worker;
+
+use crate::input::Feeds;
+use crate::render::{Operators, render_query};
+use crate::state::StateLog;
+use crate::{Extent, Program, SavedState, Wiring};
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    queries: BTreeMap<String, Handle>,
+}
+
+struct Handle {
+    dataflow: usize,
+    operators: Operators,
+}
+
+impl Registry {
+    pub(crate) fn start(
+        &mut self,
+        worker: &mut Worker,
+        feeds: &mut Feeds,
+        program: &Program,
+        wiring: Wiring,
+    ) -> Result<(), StepError> {
+        let id = &program.query.id;
+        self.stop(worker, id);
+        let dataflow = worker.next_dataflow_index();
+        let rendered =
+            worker.dataflow_named(id, |scope| render_query(scope, feeds, program, wiring));
+        let operators = rendered.inspect_err(|_| worker.drop_dataflow(dataflow))?;
+        self.queries.insert(id.clone(), Handle { dataflow, operators });
+        Ok(())
+    }
+
+    pub(crate) fn stop(&mut self, worker: &mut Worker, id: &str) {
+        if let Some(handle) = self.queries.remove(id) {
+            worker.drop_dataflow(handle.dataflow);
+        }
+    }
+
+    pub(crate) fn save(&mut self, extent: Extent) -> Vec<SavedState> {
+        let mut saved = Vec::new();
+        for (id, handle) in &self.queries {
+            for (step, operator) in &handle.operators {
+                let mut log = StateLog::new(extent);
+                operator.borrow_mut().save(&mut log);
+                saved.extend(log.finish(id, step));
+            }
+        }
+        saved
+    }
+
+    pub(crate) fn restore(&mut self, saved: &SavedState, worker: usize, peers: usize) -> bool {
+        let handle = self.queries.get(&saved.query);
+        let operator = handle.and_then(|handle| handle.operators.get(&saved.step));
+        operator
+            .map(|operator| operator.borrow_mut().load(&mut saved.share(worker, peers)))
+            .is_some()
+    }
+}

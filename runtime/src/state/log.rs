@@ -1,0 +1,101 @@
+//! Saved state: for each step, a log of keyed records that the step itself can replay.
+//!
+//! A record's key says which worker owns it, so state restores on any number of workers.
+
+use millrace_columns::packed::{read_bytes, write_bytes};
+
+use crate::dataflow::owner;
+
+/// How much of the state to save.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Everything, so that no earlier save is needed.
+    All,
+    /// What has changed since the last save. The first save of a run must be [`Self::All`].
+    Changes,
+}
+
+/// What one worker saved of one step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SavedState {
+    /// The query id: the first half of the state id.
+    pub query: String,
+    /// The step's name: the second half.
+    pub step: String,
+    /// The records. Whoever stores them must detect damage, for they are read back on trust.
+    pub records: Vec<u8>,
+}
+
+impl SavedState {
+    /// The records that `worker` owns, and the shared ones.
+    pub(crate) fn share(&self, worker: usize, peers: usize) -> Records<'_> {
+        Records { rest: &self.records, worker, peers }
+    }
+}
+
+/// One piece of saved state.
+pub(crate) enum Record<'a> {
+    /// Belongs to the owner of a packed key.
+    Keyed { key: &'a [u8], body: &'a [u8] },
+    /// Goes to every worker, as stream time does.
+    Shared(&'a [u8]),
+}
+
+pub(crate) struct Records<'a> {
+    rest: &'a [u8],
+    worker: usize,
+    peers: usize,
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Record<'a>;
+
+    fn next(&mut self) -> Option<Record<'a>> {
+        while !self.rest.is_empty() {
+            let (key, body) = (read_bytes(&mut self.rest), read_bytes(&mut self.rest)?);
+            match key {
+                None => return Some(Record::Shared(body)),
+                Some(key) if owner(key, self.peers) == self.worker => {
+                    return Some(Record::Keyed { key, body });
+                }
+                Some(_) => {}
+            }
+        }
+        None
+    }
+}
+
+/// Collects the records that a step saves.
+pub(crate) struct StateLog {
+    pub extent: Extent,
+    records: Vec<u8>,
+    body: Vec<u8>,
+}
+
+impl StateLog {
+    pub(crate) fn new(extent: Extent) -> Self {
+        Self { extent, records: Vec::new(), body: Vec::new() }
+    }
+
+    pub(crate) fn keyed(&mut self, key: &[u8], body: impl FnOnce(&mut Vec<u8>)) {
+        write_bytes(key, &mut self.records);
+        self.write_body(body);
+    }
+
+    pub(crate) fn shared(&mut self, body: impl FnOnce(&mut Vec<u8>)) {
+        // A packed NULL in place of the key.
+        self.records.push(0);
+        self.write_body(body);
+    }
+
+    fn write_body(&mut self, body: impl FnOnce(&mut Vec<u8>)) {
+        self.body.clear();
+        body(&mut self.body);
+        write_bytes(&self.body, &mut self.records);
+    }
+
+    pub(crate) fn finish(self, query: &str, step: &str) -> Option<SavedState> {
+        let (query, step) = (query.to_owned(), step.to_owned());
+        (!self.records.is_empty()).then_some(SavedState { query, step, records: self.records })
+    }
+}

@@ -1,0 +1,11 @@
+//! Where steps keep rows between epochs, and the form in which they save them.
+
+mod arrangement;
+mod keyed;
+mod log;
+mod segment;
+
+pub(crate) use arrangement::{ALL_TIMES, Arrangement, ArrangementWriter, Found, Snapshot};
+pub(crate) use keyed::{Key, KeyIds, Keyed};
+pub use log::{Extent, SavedState};
+pub(crate) use log::{Record, Records, StateLog};

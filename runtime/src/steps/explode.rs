@@ -1,0 +1,64 @@
+//! Emits a row for each result of a row's table functions.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, ListArray};
+use millrace_columns::Batch;
+use millrace_functions::TableEvaluator;
+use millrace_plans::TableCall;
+
+use super::{check_results, take, take_all, without_null_values};
+use crate::RejectCause;
+use crate::dataflow::Effects;
+use crate::render::{Edge, Rendered, Site};
+
+pub(crate) fn render<'s>(
+    site: &Site<'s, '_>,
+    calls: &[TableCall],
+    input: &Edge<'s>,
+) -> Rendered<'s> {
+    let functions = calls.iter().map(|call| TableEvaluator::new(call, input.columns()));
+    let functions = functions.collect::<Result<Vec<_>, _>>()?;
+    let reporter = site.reporter.clone();
+    let batches = site.map(&input.batches, move |batch| {
+        let batch = without_null_values(batch);
+        let mut failures = Vec::new();
+        let evaluate = |f: &TableEvaluator| f.evaluate(&batch.columns, batch.len(), &mut failures);
+        let results: Vec<ArrayRef> = functions.iter().map(evaluate).collect();
+        reporter.reject(&batch, RejectCause::Expression, failures);
+        let lists: Vec<&ListArray> = results.iter().map(|column| column.as_list()).collect();
+        zip(&batch, &lists).unwrap_or_else(|message| {
+            reporter.fail(message);
+            Batch::default()
+        })
+    });
+    Ok(site.edge(batches).routed_by(input.routed_by.clone()))
+}
+
+fn zip(batch: &Batch, lists: &[&ListArray]) -> Result<Batch, String> {
+    let length = |list: &ListArray, row| if list.is_null(row) { 0 } else { list.value_length(row) };
+    // For each result, its row and its index among that row's results.
+    let mut results: Vec<(usize, i32)> = Vec::new();
+    let mut row = 0;
+    while row < batch.len() {
+        // The halves of a change alternate, so that results with one path stay together.
+        let halves = row..row + 1 + usize::from(batch.starts_update(row));
+        let longest = |row| lists.iter().map(|list| length(list, row)).max().unwrap_or(0);
+        for index in 0..halves.clone().map(longest).max().unwrap_or(0) {
+            results.extend(halves.clone().filter(|&row| index < longest(row)).map(|r| (r, index)));
+        }
+        check_results(results.len())?;
+        row = halves.end;
+    }
+    let mut effects = Effects::default();
+    for &(row, index) in &results {
+        effects.push(row, batch.timestamps[row], batch.flags_at(row), Some(index.into()));
+    }
+    let mut columns = take_all(&batch.columns, effects.causes().iter().copied());
+    columns.extend(lists.iter().map(|list| {
+        let element = |&(row, index): &(usize, i32)| {
+            (index < length(list, row)).then(|| (list.value_offsets()[row] + index) as u32)
+        };
+        take(list.values(), &results.iter().map(element).collect())
+    }));
+    Ok(effects.into_batch(batch, columns))
+}

@@ -1,0 +1,163 @@
+//! The end of a query: turns its rows into the sink's records, and hands them to an outlet.
+
+use arrow_schema::DataType;
+use millrace_columns::packed::{read_int, unpack, write_int};
+use millrace_columns::{Batch, Flags};
+use millrace_plans::{Column, Shape, Source, SourceKind};
+
+use super::{ascending, pack_keys, whole_rows};
+use crate::dataflow::{Effects, Operator, Schedule};
+use crate::render::{Edge, Site};
+use crate::state::{KeyIds, Keyed, Record, Records, StateLog};
+use crate::{Emit, Epoch, Outlet};
+
+pub(crate) fn render<'s>(
+    site: &mut Site<'s, '_>,
+    result: &Edge<'s>,
+    sink: Option<&Source>,
+    emit: Emit,
+    outlet: Box<dyn Outlet>,
+) {
+    let key = sink.map(Source::key_indexes).unwrap_or_default();
+    let (inlet, mode) = match (sink.map(|sink| sink.kind), emit) {
+        (None, _) => (result.in_place(), Mode::Silent),
+        (Some(SourceKind::Stream), _) => (result.in_place(), Mode::EveryChange),
+        // Only the halves of a change need to meet.
+        (_, Emit::EveryChange) if result.output.shape != Shape::Changes => {
+            (result.in_place(), Mode::EveryChange)
+        }
+        (_, Emit::EveryChange) => (result.together(&key).0, Mode::EveryChange),
+        (_, Emit::Batched) => (result.together(&key).0, Mode::Batched),
+        (_, Emit::Final) => {
+            let (columns, types) = (result.columns().to_vec(), result.arrow_types());
+            (result.by_key(&key), Mode::Final(Table { rows: Keyed::default(), columns, types }))
+        }
+    };
+    let is_final = matches!(mode, Mode::Final(_));
+    let schedule = Schedule { at_end: is_final, ..Schedule::default() };
+    // No step's name starts with a slash, and the state does not belong to the last step.
+    let name = if is_final { "/final" } else { "/sink" };
+    site.stateful_as(name.to_owned(), vec![inlet], schedule, Sink { key, mode, outlet });
+}
+
+struct Sink {
+    key: Vec<usize>,
+    mode: Mode,
+    outlet: Box<dyn Outlet>,
+}
+
+enum Mode {
+    Silent,
+    EveryChange,
+    Batched,
+    Final(Table),
+}
+
+impl Operator for Sink {
+    fn process(&mut self, epoch: Epoch, mut inputs: Vec<Batch>) -> Result<Batch, String> {
+        let batch = inputs.remove(0);
+        let records = match &mut self.mode {
+            Mode::Silent => Batch::default(),
+            Mode::EveryChange => without_replaced_rows(batch, &self.key),
+            Mode::Batched => last_of_each_key(batch, &self.key),
+            Mode::Final(table) => {
+                table.apply(&batch, &self.key);
+                if epoch == Epoch::END { table.drain(&self.key) } else { Batch::default() }
+            }
+        };
+        if !records.is_empty() {
+            self.outlet.rows(with_tombstones(records));
+        }
+        Ok(Batch::default())
+    }
+
+    fn advance(&mut self, frontier: Option<Epoch>) {
+        self.outlet.progress(frontier);
+    }
+
+    fn save(&mut self, log: &mut StateLog) {
+        if let Mode::Final(table) = &mut self.mode {
+            table.rows.save(log.extent, |key, row| {
+                log.keyed(key, |out| out.extend_from_slice(row.map_or(&[], |row| row)));
+            });
+        }
+    }
+
+    fn load(&mut self, records: &mut Records) {
+        let Mode::Final(table) = &mut self.mode else { return };
+        for record in records {
+            match record {
+                Record::Keyed { key, body: [] } => _ = table.rows.remove(key),
+                Record::Keyed { key, body } => *table.rows.update(key, Vec::new) = body.to_vec(),
+                Record::Shared(_) => {}
+            }
+        }
+    }
+}
+
+/// Drops the old half of each update, which the new half overwrites.
+fn without_replaced_rows(batch: Batch, key: &[usize]) -> Batch {
+    if !(0..batch.len()).any(|row| batch.starts_update(row)) {
+        return batch;
+    }
+    let keys = pack_keys(&batch, key);
+    batch.clone().retain(|row| !(batch.starts_update(row) && keys.get(row) == keys.get(row + 1)))
+}
+
+fn last_of_each_key(batch: Batch, key: &[usize]) -> Batch {
+    let keys = pack_keys(&batch, key);
+    let mut distinct = KeyIds::default();
+    let ids = distinct.number(&keys);
+    let mut last = vec![0; distinct.keys.len()];
+    ids.iter().enumerate().for_each(|(row, &id)| last[id as usize] = row);
+    batch.retain(|row| last[ids[row] as usize] == row)
+}
+
+/// A retraction that nothing replaces is a deletion. It keeps its values, for outputs that show
+/// which row went.
+fn with_tombstones(mut batch: Batch) -> Batch {
+    if let Some(flags) = &batch.flags {
+        let record =
+            |flags: Flags| if flags.has(Flags::RETRACT) { Flags::NULL_VALUE } else { flags };
+        batch.flags = Flags::column(flags.iter().map(|&bits| record(Flags(bits))));
+    }
+    batch
+}
+
+/// The rows of a table that is written only at the end: for each key, a timestamp and a row.
+struct Table {
+    rows: Keyed<Vec<u8>>,
+    columns: Vec<Column>,
+    types: Vec<DataType>,
+}
+
+impl Table {
+    fn apply(&mut self, batch: &Batch, key: &[usize]) {
+        let batch = last_of_each_key(batch.clone(), key);
+        let (keys, rows) = (pack_keys(&batch, key), whole_rows(&batch));
+        let mut packed = Vec::new();
+        for (row, key) in keys.iter().enumerate() {
+            if batch.flags_at(row).weight() > 0 {
+                packed.clear();
+                write_int(batch.timestamps[row], &mut packed);
+                rows.write(row, &mut packed);
+                self.rows.update(key, Vec::new).clone_from(&packed);
+            } else {
+                self.rows.remove(key);
+            }
+        }
+    }
+
+    fn drain(&mut self, key: &[usize]) -> Batch {
+        let held = std::mem::take(&mut self.rows);
+        let mut rows: Vec<&[u8]> = held.iter().map(|(_, row)| &row[..]).collect();
+        let timestamps: Vec<i64> = rows.iter_mut().map(|row| read_int(row).unwrap_or(0)).collect();
+        let columns = unpack(&self.types, rows);
+        let order = ascending(&columns, &self.columns, key);
+        let mut effects = Effects::default();
+        for (row, timestamp) in timestamps.into_iter().enumerate() {
+            effects.push_sorted(0, timestamp, Flags::NONE, |path| order.write(row, path));
+        }
+        Batch::merge(vec![effects.into_batch(&Epoch::END.moment(), columns.clone())])
+    }
+}
