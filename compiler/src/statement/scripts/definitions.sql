@@ -1,0 +1,18 @@
+RUN SCRIPT 'types.sql';
+CREATE TYPE item AS STRUCT<name STRING, price money>;
+CREATE TYPE IF NOT EXISTS item AS INT;
+CREATE TYPE int AS BIGINT;
+CREATE STREAM carts (items ARRAY<item>, n INT);
+DROP TYPE item;
+DROP TYPE mony;
+CREATE FUNCTION twice(n INT) RETURNS BIGINT AS n * 2;
+CREATE FUNCTION four_times(n INT) RETURNS BIGINT AS twice(n) + twice(n);
+CREATE STREAM more AS SELECT four_times(n) AS n FROM carts;
+CREATE FUNCTION twice(n INT) RETURNS INT AS n;
+CREATE OR REPLACE FUNCTION twice(n INT) RETURNS BIGINT AS four_times(n);
+CREATE FUNCTION abs(n INT) RETURNS INT AS n;
+DROP FUNCTION twice;
+DROP FUNCTION four_times;
+DROP FUNCTION twice;
+RUN SCRIPT 'missing.sql';
+RUN SCRIPT 'loop.sql';

@@ -1,0 +1,18 @@
+SET 'ksql.streams.auto.offset.reset' = 'EARLIEST';
+SET 'ksql.streams.producer.linger.ms' = '5';
+SET 'cache.max.bytes.buffering' = '0';
+SET 'auto.ofset.reset' = 'earliest';
+SET 'sql.semantics' = 'ansi';
+SET 'ksql.functions.substring.legacy.args' = 'true';
+DEFINE env = 'test';
+SET 'ksql.output.topic.name.prefix' = '${env}-';
+SET 'ksql.persistence.default.format.value' = 'avro';
+SET 'ksql.persistence.wrap.single.values' = 'false';
+CREATE STREAM ${env} (a INT) WITH (KAFKA_TOPIC='people');
+CREATE STREAM first AS SELECT * FROM test;
+UNSET 'auto.offset.reset';
+UNSET 'ksql.output.topic.name.prefix';
+UNDEFINE env;
+CREATE STREAM second AS SELECT '${env}' AS a FROM test;
+SET 'ksql.source.table.materialization.enabled' = 'false';
+CREATE SOURCE TABLE t (k INT PRIMARY KEY, a INT);
