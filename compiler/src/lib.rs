@@ -7,6 +7,7 @@ mod catalog;
 mod context;
 mod diagnostic;
 mod environment;
+mod expr;
 mod query;
 mod script;
 mod session;

@@ -4,11 +4,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::pending as expr;
 use super::{Executed, Execution};
 use crate::ast::{self, CreateFunction, ExprKind, Name};
 use crate::catalog::primitive_type;
-use crate::{Diagnostic, Outcome, SqlFunction};
+use crate::{Diagnostic, Outcome, SqlFunction, expr};
 
 impl Execution<'_> {
     pub(super) fn create_type(

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use millrace_plans::*;
 
 use super::lifecycle::check_writable;
-use super::pending as expr;
 use super::properties::{Clause, Properties};
 use super::{Executed, Execution, both, columns_in, push_step};
 use crate::ast::{self, ExprKind, InsertInto, QueryBody, SelectItem};
 use crate::query::{PlannedQuery, Target};
 use crate::syntax::print_insert_into;
-use crate::{Diagnostic, Outcome, RecordPart, Span};
+use crate::{Diagnostic, Outcome, RecordPart, Span, expr};
 
 const GENERATED_ID_PREFIXES: [&str; 4] = ["CSAS_", "CTAS_", "CST_", "INSERTQUERY_"];
 

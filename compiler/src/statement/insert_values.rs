@@ -3,10 +3,9 @@
 use millrace_plans::*;
 
 use super::lifecycle::check_writable;
-use super::pending as expr;
 use super::{Executed, Execution, all_or_errors};
 use crate::ast::{self, InsertValues};
-use crate::{Diagnostic, Outcome, Span};
+use crate::{Diagnostic, Outcome, Span, expr};
 
 impl Execution<'_> {
     pub(super) fn insert_values(&mut self, insert: &InsertValues) -> Executed {

@@ -1,5 +1,6 @@
 //! The TIMESTAMP and TIMESTAMP_FORMAT properties.
 
+use millrace_functions::EventTime;
 use millrace_plans::{Source, SqlType, TimestampColumn};
 
 use super::Execution;
@@ -49,7 +50,10 @@ impl Execution<'_> {
             fail_on_invalid: self.session.settings.flag("ksql.timestamp.throw.on.invalid")
                 == Some(true),
         };
-        //EVENTTIME
+        if let Some(pattern) = pattern {
+            EventTime::new(&timestamp, &[column.column()])
+                .map_err(|cause| pattern.error(format!("is no valid pattern: {cause}")))?;
+        }
         Ok(Some(timestamp))
     }
 }

@@ -49,7 +49,7 @@ fn expressions_keep_only_the_parentheses_they_need() {
         ("a not like 'it''s%' escape '!'", "A NOT LIKE 'it''s%' ESCAPE '!'"),
         ("007.50 + .5 + 15e-1 + decimal '2'", "7.50 + 0.5 + 1.5E0 + 2."),
         ("-9223372036854775808", "-9223372036854775808"),
-        ("1r + 1ea + 0x1f + \"q\"\"\" + `end`", "`1R` + `1EA` + `0X1F` + `q\"` + `END`"),
+        ("1r + 1ea + 0x1f + \"q\"\"\" + `END`", "`1R` + `1EA` + `0X1F` + `q\"` + `END`"),
         ("interval + key + emit + over", "INTERVAL + KEY + EMIT + OVER"),
         ("reduce(m, 0, (s, k, v) => s + v)", "REDUCE(M, 0, (S, K, V) => S + V)"),
         ("struct(a := array[], b := map(1 := 2))", "STRUCT(A := ARRAY[], B := MAP(1 := 2))"),

@@ -161,6 +161,7 @@ impl Parser {
     fn alias(&mut self) -> Parsed<Option<Name>> {
         let next = self.peek_at(1);
         let starts_clause = self.at_any(&NOT_ALIASES)
+            || self.at("EMIT") && self.is_name_at(1)
             || self.at("OFFSET") && next.kind == TokenKind::Number
             || self.at_any(&SET_OPERATORS)
                 && ["ALL", "DISTINCT", "SELECT", "("].iter().any(|word| next.is(word));
