@@ -57,7 +57,8 @@ impl<'a> Binder<'a> {
 
     fn node(&mut self, expr: &ast::Expr) -> Result<Typed, Diagnostic> {
         let span = expr.span;
-        let misplaced = |message: &str| Err(Diagnostic::error("misplaced-expression", span, message));
+        let misplaced =
+            |message: &str| Err(Diagnostic::error("misplaced-expression", span, message));
         match &expr.kind {
             ExprKind::Literal(value) => literal(value, span),
             ExprKind::Interval(length) => Ok(Typed::literal(SqlType::Bigint, length.millis())),
@@ -119,7 +120,11 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn column(&mut self, qualifier: Option<&ast::Name>, name: &ast::Name) -> Result<Typed, Diagnostic> {
+    fn column(
+        &mut self,
+        qualifier: Option<&ast::Name>,
+        name: &ast::Name,
+    ) -> Result<Typed, Diagnostic> {
         if let (None, Some(param)) = (qualifier, self.lambda_param(&name.text)) {
             return Ok(Typed::new(Expr::Param(param.clone()), param.ty.clone()));
         }
@@ -159,7 +164,12 @@ impl<'a> Binder<'a> {
     }
 
     /// Binds an operand that must be NULL or have the type `ty`.
-    pub(super) fn expect(&mut self, expr: &ast::Expr, ty: &SqlType, place: &str) -> Result<Expr, Diagnostic> {
+    pub(super) fn expect(
+        &mut self,
+        expr: &ast::Expr,
+        ty: &SqlType,
+        place: &str,
+    ) -> Result<Expr, Diagnostic> {
         let typed = self.bind(expr)?;
         if typed.ty != *ty && !typed.is_untyped_null {
             let message = format!("{place} needs a {ty}, but `{expr}` is {}", typed.ty);
@@ -179,7 +189,9 @@ impl<'a> Binder<'a> {
         let (operand, mut conditions) = (operand.transpose()?, Vec::new());
         for ast::When { when, .. } in whens {
             conditions.push(match &operand {
-                Some((syntax, value)) => self.compare_again(ast::BinaryOp::Equal, syntax, value, when)?,
+                Some((syntax, value)) => {
+                    self.compare_again(ast::BinaryOp::Equal, syntax, value, when)?
+                }
                 None => self.condition(when, "WHEN")?,
             });
         }
@@ -189,7 +201,8 @@ impl<'a> Binder<'a> {
             if !result.is_untyped_null {
                 let earlier = ty.unwrap_or_else(|| result.ty.clone());
                 ty = Some(common_type(&earlier, &result.ty).ok_or_else(|| {
-                    let message = format!("`{syntax}` is {}, but this CASE gives {earlier}", result.ty);
+                    let message =
+                        format!("`{syntax}` is {}, but this CASE gives {earlier}", result.ty);
                     type_mismatch(syntax.span, message)
                 })?);
             }
@@ -210,7 +223,8 @@ impl<'a> Binder<'a> {
         }
         let typed = self.bind(value)?;
         if !typed.is_untyped_null && !can_cast(&typed.ty, &to) {
-            let error = type_mismatch(span, format!("cannot cast `{value}` from {} to {to}", typed.ty));
+            let error =
+                type_mismatch(span, format!("cannot cast `{value}` from {} to {to}", typed.ty));
             return Err(match (&typed.ty, &to) {
                 (SqlType::Bigint, SqlType::Timestamp) => error.with_help("use FROM_UNIXTIME"),
                 (SqlType::Timestamp, SqlType::Bigint) => error.with_help("use UNIX_TIMESTAMP"),
@@ -227,7 +241,8 @@ impl<'a> Binder<'a> {
     fn field(&mut self, value: &ast::Expr, name: &ast::Name) -> Result<Typed, Diagnostic> {
         let typed = self.bind(value)?;
         let SqlType::Struct(fields) = &typed.ty else {
-            let message = format!("`{value}` is {}, so it has no field `{}`", typed.type_name(), name.text);
+            let message =
+                format!("`{value}` is {}, so it has no field `{}`", typed.type_name(), name.text);
             return Err(type_mismatch(value.span, message));
         };
         let Ok((_, field)) = find_column(fields, &name.text) else {
@@ -246,18 +261,21 @@ impl<'a> Binder<'a> {
             SqlType::Array(element) => (&SqlType::Integer, element),
             SqlType::Map(key, value) => (&**key, value),
             _ => {
-                let message = format!("`{value}` is {}, not an array or a map", collection.type_name());
+                let message =
+                    format!("`{value}` is {}, not an array or a map", collection.type_name());
                 return Err(type_mismatch(value.span, message));
             }
         };
         let is_position = matches!(collection.ty, SqlType::Array(_)) && key.ty == SqlType::Bigint;
         let widens = common_type(&key.ty, key_type).as_ref() == Some(key_type);
         if !(widens || is_position || key.is_untyped_null) {
-            let message = format!("`{value}` is indexed by {key_type}, but `{index}` is {}", key.ty);
+            let message =
+                format!("`{value}` is indexed by {key_type}, but `{index}` is {}", key.ty);
             return Err(type_mismatch(index.span, message));
         }
         let (key, ty) = (key.cast(key_type), (**ty).clone());
-        let element = Operator::Subscript.call(vec![collection.expr, key], ty.clone(), OnNull::Declared);
+        let element =
+            Operator::Subscript.call(vec![collection.expr, key], ty.clone(), OnNull::Declared);
         Ok(Typed::new(element, ty))
     }
 }
@@ -265,7 +283,8 @@ impl<'a> Binder<'a> {
 /// True for `ARRAY[NULL]` and the like, which have a type only under a CAST.
 fn is_empty_constructor(expr: &ast::Expr) -> bool {
     let is_null = |expr: &&ast::Expr| matches!(expr.kind, ExprKind::Literal(ast::Literal::Null));
-    matches!(expr.kind, ExprKind::Array(_) | ExprKind::Map(_)) && expr.operands().iter().all(is_null)
+    matches!(expr.kind, ExprKind::Array(_) | ExprKind::Map(_))
+        && expr.operands().iter().all(is_null)
 }
 
 fn literal(value: &ast::Literal, span: Span) -> Result<Typed, Diagnostic> {
@@ -283,7 +302,10 @@ fn literal(value: &ast::Literal, span: Span) -> Result<Typed, Diagnostic> {
 }
 
 pub(super) fn integer(value: i64) -> Typed {
-    Typed::literal(if i32::try_from(value).is_ok() { SqlType::Integer } else { SqlType::Bigint }, value)
+    Typed::literal(
+        if i32::try_from(value).is_ok() { SqlType::Integer } else { SqlType::Bigint },
+        value,
+    )
 }
 
 /// The DECIMAL that plain digits spell. It has at least one digit before the point.

@@ -46,7 +46,8 @@ pub(crate) fn bind_table_call(
     context: &Context,
 ) -> Result<TableCall, Diagnostic> {
     let name = &call.name;
-    let function = find_function(&name.text).ok_or_else(|| unknown_function(&name.text, name.span))?;
+    let function =
+        find_function(&name.text).ok_or_else(|| unknown_function(&name.text, name.span))?;
     let (args, ty) = Binder::new(scope, context).arguments(function, call, span)?;
     args.iter().try_for_each(|arg| check_height(arg, span))?;
     Ok(TableCall { name: String::new(), function: function.name.clone(), args, ty })
@@ -63,10 +64,12 @@ pub(crate) fn bind_aggregate(
     let mismatch = |message| Diagnostic::error("no-matching-signature", span, message);
     let args = call.args.iter().map(|arg| super::bind(arg, scope, context));
     let args = args.collect::<Result<Vec<_>, _>>()?;
-    let types: Vec<_> = args.iter().map(|arg| (!arg.is_untyped_null).then(|| arg.ty.clone())).collect();
+    let types: Vec<_> =
+        args.iter().map(|arg| (!arg.is_untyped_null).then(|| arg.ty.clone())).collect();
     let resolved = resolve_aggregate(&call.name.text, &types).map_err(mismatch)?;
     let function = resolved.function;
-    let filter = call.filter.as_ref().map(|test| super::bind_condition(test, "FILTER", scope, context));
+    let filter =
+        call.filter.as_ref().map(|test| super::bind_condition(test, "FILTER", scope, context));
     let limit = function.limit_property.and_then(|property| context.settings.number(property));
     let is_standard = context.settings.semantics() == Semantics::Standard;
     let aggregate = AggregateCall {
@@ -90,7 +93,9 @@ pub(crate) fn bind_aggregate(
         }
     }
     accumulator(&trial, &input, false).map_err(mismatch)?;
-    warnings.extend(function.warning.map(|text| Diagnostic::warning("surprising-function", span, text)));
+    warnings.extend(
+        function.warning.map(|text| Diagnostic::warning("surprising-function", span, text)),
+    );
     Ok(aggregate)
 }
 
@@ -143,7 +148,8 @@ impl Binder<'_> {
                 let scalar = functions().map(|function| function.name.as_str());
                 let own = self.context.catalog.functions().map(|function| function.name.as_str());
                 let known: Vec<&str> = own.chain(scalar.map(|name| &name[..])).collect();
-                let known = known.into_iter().chain(AGGREGATES.iter().map(|function| function.name));
+                let known =
+                    known.into_iter().chain(AGGREGATES.iter().map(|function| function.name));
                 Err(unknown_function(name, call.name.span).with_suggestion(name, known))
             }
         }
@@ -163,10 +169,13 @@ impl Binder<'_> {
                 _ if function.takes_time_unit(index) => Argument::Value(time_unit(arg, function)?),
                 // A placeholder: the other arguments decide the types of its parameters.
                 ExprKind::Lambda { params, .. } => {
-                    let unknown = params.iter().map(|name| Column::new(&name.text, SqlType::String));
+                    let unknown =
+                        params.iter().map(|name| Column::new(&name.text, SqlType::String));
                     Argument::Lambda(unknown.collect(), Typed::untyped_null())
                 }
-                ExprKind::Call(_) | ExprKind::Field { .. } => Argument::Value(self.bind(arg)?.caught()),
+                ExprKind::Call(_) | ExprKind::Field { .. } => {
+                    Argument::Value(self.bind(arg)?.caught())
+                }
                 _ => Argument::Value(self.bind(arg)?),
             });
         }
@@ -201,7 +210,10 @@ impl Binder<'_> {
             self.lambda_params.push((name.text.clone(), Column::new(unique, ty)));
         }
         let body = self.bind(body);
-        Ok(Argument::Lambda(self.lambda_params.drain(outer..).map(|param| param.1).collect(), body?))
+        Ok(Argument::Lambda(
+            self.lambda_params.drain(outer..).map(|param| param.1).collect(),
+            body?,
+        ))
     }
 
     fn call_sql_function(
@@ -225,9 +237,11 @@ impl Binder<'_> {
     }
 
     fn inline(&mut self, function: &SqlFunction, args: Vec<Expr>) -> Result<Typed, Diagnostic> {
-        let argument = |(param, arg): (&Column, Expr)| (param.name.clone(), Typed::new(arg, param.ty.clone()));
+        let argument =
+            |(param, arg): (&Column, Expr)| (param.name.clone(), Typed::new(arg, param.ty.clone()));
         let arguments = function.params.iter().zip(args).map(argument).collect();
-        let caller = self.inlining.replace(Inlining { arguments, hidden_params: self.lambda_params.len() });
+        let caller =
+            self.inlining.replace(Inlining { arguments, hidden_params: self.lambda_params.len() });
         let body = self.assign(&function.body, &function.returns);
         self.inlining = caller;
         Ok(Typed::new(body?, function.returns.clone()))
@@ -240,7 +254,8 @@ fn resolve(
     span: Span,
 ) -> Result<(Vec<Expr>, SqlType), Diagnostic> {
     let given: Vec<_> = args.iter().map(Argument::argument_type).collect();
-    let resolved = function.resolve(&given).map_err(|message| no_overload(function, span, message))?;
+    let resolved =
+        function.resolve(&given).map_err(|message| no_overload(function, span, message))?;
     let args = args.into_iter().zip(&resolved.parameters).map(|(arg, ty)| match arg {
         Argument::Value(value) => value.cast(ty),
         Argument::Lambda(params, body) => Expr::Lambda { params, body: Box::new(body.cast(ty)) },
@@ -274,7 +289,8 @@ fn check_plain(call: &ast::Call, span: Span) -> Result<(), Diagnostic> {
         (call.over.is_some(), "OVER"),
     ];
     let Some((_, part)) = parts.into_iter().find(|part| part.0) else { return Ok(()) };
-    let message = format!("{} is not an aggregate function, so it cannot take {part}", call.name.text);
+    let message =
+        format!("{} is not an aggregate function, so it cannot take {part}", call.name.text);
     Err(Diagnostic::error("no-matching-signature", span, message))
 }
 

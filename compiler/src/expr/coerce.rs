@@ -6,7 +6,9 @@
 use bigdecimal::BigDecimal;
 use millrace_columns::text;
 use millrace_functions::{common_type, parse_boolean};
-use millrace_plans::{Column, Expr, Literal, MAX_DECIMAL_PRECISION, NamedExpr, OnNull, Operator, SqlType};
+use millrace_plans::{
+    Column, Expr, Literal, MAX_DECIMAL_PRECISION, NamedExpr, OnNull, Operator, SqlType,
+};
 
 use super::{Typed, binder, type_mismatch};
 use crate::{Diagnostic, ast};
@@ -88,7 +90,8 @@ fn adapt(member: &Typed, ty: &SqlType) -> Option<Typed> {
     let written = member.literal_text()?;
     if member.ty != SqlType::String {
         let is_plain = member.ty.is_numeric() || member.ty == SqlType::Boolean;
-        return (is_plain && *ty == SqlType::String).then(|| Typed::new(member.clone().cast(ty), ty.clone()));
+        return (is_plain && *ty == SqlType::String)
+            .then(|| Typed::new(member.clone().cast(ty), ty.clone()));
     }
     let written = text::trim(written);
     let value = match ty {
@@ -108,7 +111,8 @@ fn number(text: &str) -> Option<Typed> {
         return Some(binder::integer(value));
     }
     let limit = MAX_DECIMAL_PRECISION as usize;
-    let number: BigDecimal = (text.len() <= limit && !text.contains('_')).then(|| text.parse().ok())??;
+    let number: BigDecimal =
+        (text.len() <= limit && !text.contains('_')).then(|| text.parse().ok())??;
     let is_modest = number.fractional_digit_count().unsigned_abs() <= limit as u64;
     binder::decimal(&is_modest.then(|| number.to_plain_string())?)
 }

@@ -2,7 +2,9 @@
 
 use millrace_columns::Value;
 use millrace_functions::{common_type, evaluate_constant};
-use millrace_plans::{Column, Expr, MAX_TYPE_DEPTH, NamedExpr, OnNull, Operator, SqlType, find_column};
+use millrace_plans::{
+    Column, Expr, MAX_TYPE_DEPTH, NamedExpr, OnNull, Operator, SqlType, find_column,
+};
 
 use super::binder::Binder;
 use super::{Typed, coerce, type_mismatch, unknown_type};
@@ -10,7 +12,11 @@ use crate::Diagnostic;
 use crate::ast::{self, ExprKind, Span};
 
 impl Binder<'_> {
-    pub(super) fn array(&mut self, elements: &[ast::Expr], span: Span) -> Result<Typed, Diagnostic> {
+    pub(super) fn array(
+        &mut self,
+        elements: &[ast::Expr],
+        span: Span,
+    ) -> Result<Typed, Diagnostic> {
         let (args, element) = self.members(elements.iter(), span, "this array's elements")?;
         constructed(Operator::Array, args, SqlType::array(element), span)
     }
@@ -20,8 +26,10 @@ impl Binder<'_> {
         entries: &[(ast::Expr, ast::Expr)],
         span: Span,
     ) -> Result<Typed, Diagnostic> {
-        let (keys, key) = self.members(entries.iter().map(|entry| &entry.0), span, "this map's keys")?;
-        let (values, value) = self.members(entries.iter().map(|entry| &entry.1), span, "this map's values")?;
+        let (keys, key) =
+            self.members(entries.iter().map(|entry| &entry.0), span, "this map's keys")?;
+        let (values, value) =
+            self.members(entries.iter().map(|entry| &entry.1), span, "this map's values")?;
         let args = keys.into_iter().zip(values).flat_map(<[Expr; 2]>::from).collect();
         constructed(Operator::Map, args, SqlType::map(key, value), span)
     }
@@ -85,7 +93,9 @@ impl Binder<'_> {
         fields: &[Column],
     ) -> Result<Expr, Diagnostic> {
         check_distinct(given)?;
-        if let Some((name, _)) = given.iter().find(|(name, _)| find_column(fields, &name.text).is_err()) {
+        if let Some((name, _)) =
+            given.iter().find(|(name, _)| find_column(fields, &name.text).is_err())
+        {
             let message = format!("the struct has no field `{}`", name.text);
             return Err(Diagnostic::error("unknown-field", name.span, message)
                 .with_suggestion(&name.text, fields.iter().map(|field| field.name.as_str())));
@@ -133,7 +143,12 @@ fn check_distinct(fields: &[(ast::Name, ast::Expr)]) -> Result<(), Diagnostic> {
     }
 }
 
-fn constructed(operator: Operator, args: Vec<Expr>, ty: SqlType, span: Span) -> Result<Typed, Diagnostic> {
+fn constructed(
+    operator: Operator,
+    args: Vec<Expr>,
+    ty: SqlType,
+    span: Span,
+) -> Result<Typed, Diagnostic> {
     checked(Typed::new(operator.call(args, ty.clone(), OnNull::Declared), ty), span)
 }
 

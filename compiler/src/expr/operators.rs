@@ -20,7 +20,8 @@ pub(crate) fn binary(
     span: Span,
     semantics: Semantics,
 ) -> Result<Typed, Diagnostic> {
-    let message = format!("cannot apply {} to {} and {}", op.as_str(), left.type_name(), right.type_name());
+    let message =
+        format!("cannot apply {} to {} and {}", op.as_str(), left.type_name(), right.type_name());
     apply(op, left, right, span, semantics).unwrap_or_else(|| Err(type_mismatch(span, message)))
 }
 
@@ -127,7 +128,8 @@ impl Binder<'_> {
         if op == UnaryOp::Plus || value.is_untyped_null {
             return Ok(value);
         }
-        let negated = Operator::Negate.call(vec![value.expr], value.ty.clone(), self.in_ksqldb(OnNull::Fail));
+        let negated =
+            Operator::Negate.call(vec![value.expr], value.ty.clone(), self.in_ksqldb(OnNull::Fail));
         Ok(Typed::new(negated, value.ty))
     }
 
@@ -167,7 +169,8 @@ impl Binder<'_> {
         let is_nested = left_value.ty.is_nested() && left_type == right_type;
         apply(op, left_value, right_value, span, self.semantics).unwrap_or_else(|| {
             let op = op.as_str();
-            let message = format!("cannot apply {op} to `{left}` ({left_type}) and `{right}` ({right_type})");
+            let message =
+                format!("cannot apply {op} to `{left}` ({left_type}) and `{right}` ({right_type})");
             Err(type_mismatch(span, message).with_help(match is_nested {
                 true => "arrays, maps and structs can only be tested for equality",
                 false => "CAST converts a value to another type",
@@ -219,7 +222,11 @@ impl Binder<'_> {
         Ok(Operator::Like.call(args, SqlType::Boolean, self.in_ksqldb(OnNull::Fail)))
     }
 
-    pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr]) -> Result<Expr, Diagnostic> {
+    pub(super) fn in_list(
+        &mut self,
+        value: &ast::Expr,
+        list: &[ast::Expr],
+    ) -> Result<Expr, Diagnostic> {
         let mut members = vec![(value, self.bind(value)?)];
         for member in list {
             let bound = read_as_time((value, &members[0].1), self.bind(member)?, member.span)?;
@@ -230,11 +237,19 @@ impl Binder<'_> {
         Ok(Operator::In.call(args, SqlType::Boolean, self.in_ksqldb(OnNull::False)))
     }
 
-    pub(super) fn junction(&mut self, keyword: &str, terms: &[ast::Expr]) -> Result<Typed, Diagnostic> {
+    pub(super) fn junction(
+        &mut self,
+        keyword: &str,
+        terms: &[ast::Expr],
+    ) -> Result<Typed, Diagnostic> {
         let terms = terms.iter().map(|term| self.condition(term, keyword));
         let terms = terms.collect::<Result<Vec<_>, _>>()?;
         let on_null = self.logic_on_null(&terms);
-        let expr = if keyword == "AND" { Expr::And { terms, on_null } } else { Expr::Or { terms, on_null } };
+        let expr = if keyword == "AND" {
+            Expr::And { terms, on_null }
+        } else {
+            Expr::Or { terms, on_null }
+        };
         Ok(Typed::new(expr, SqlType::Boolean))
     }
 
@@ -250,7 +265,11 @@ impl Binder<'_> {
     /// ksqlDB's logic fails on NULL. A plan says so only where one can arrive, which leaves the
     /// optimiser free to move the usual conditions.
     fn logic_on_null(&self, terms: &[Expr]) -> OnNull {
-        if terms.iter().all(is_never_null) { OnNull::Declared } else { self.in_ksqldb(OnNull::Fail) }
+        if terms.iter().all(is_never_null) {
+            OnNull::Declared
+        } else {
+            self.in_ksqldb(OnNull::Fail)
+        }
     }
 
     fn in_ksqldb(&self, on_null: OnNull) -> OnNull {
@@ -278,7 +297,9 @@ fn is_interval(expr: &ast::Expr) -> bool {
     match &expr.kind {
         ExprKind::Interval(_) => true,
         ExprKind::Unary { operand, .. } => is_interval(operand),
-        ExprKind::Binary { op: BinaryOp::Multiply, left, right } => is_interval(left) != is_interval(right),
+        ExprKind::Binary { op: BinaryOp::Multiply, left, right } => {
+            is_interval(left) != is_interval(right)
+        }
         ExprKind::Binary { op: BinaryOp::Add | BinaryOp::Subtract, left, right } => {
             is_interval(left) && is_interval(right)
         }
@@ -307,7 +328,11 @@ fn read_as_time(
         _ => return Ok(value),
     };
     number.map(|number| Typed::literal(ty.clone(), number)).ok_or_else(|| {
-        Diagnostic::error("invalid-literal", span, format!("'{text}' cannot be compared with `{other}`"))
-            .with_help(format!("write it like '{example}'"))
+        Diagnostic::error(
+            "invalid-literal",
+            span,
+            format!("'{text}' cannot be compared with `{other}`"),
+        )
+        .with_help(format!("write it like '{example}'"))
     })
 }

@@ -1,5 +1,6 @@
 //! INSERT INTO … VALUES: constant rows.
 
+use millrace_functions::{evaluate_constant, is_deterministic};
 use millrace_plans::*;
 
 use super::lifecycle::check_writable;
@@ -38,11 +39,10 @@ impl Execution<'_> {
         let mut inserted =
             InsertedRow { source: target.name.clone(), values: Vec::new(), timestamp: None };
         for (column, value) in columns.iter().zip(&row.values) {
-            let expr =
-                expr::bind_constant(value, &column.ty, &self.context()).map_err(|error| {
-                    let message = format!("in the value of `{}`: {}", column.name, error.message);
-                    Diagnostic { message, ..error }
-                })?;
+            let expr = self.constant(value, &column.ty).map_err(|error| {
+                let message = format!("in the value of `{}`: {}", column.name, error.message);
+                Diagnostic { message, ..error }
+            })?;
             if column.name == ROWTIME {
                 inserted.timestamp = Some(expr);
             } else {
@@ -50,6 +50,16 @@ impl Execution<'_> {
             }
         }
         Ok(inserted)
+    }
+
+    /// A value that is sure to fail is refused here, while it still has a place in the text.
+    fn constant(&self, value: &ast::Expr, ty: &SqlType) -> Result<Expr, Diagnostic> {
+        let constant = expr::bind_constant(value, ty, &self.context())?;
+        if is_deterministic(&constant) {
+            evaluate_constant(&constant)
+                .map_err(|cause| Diagnostic::error("invalid-value", value.span, cause))?;
+        }
+        Ok(constant)
     }
 }
 

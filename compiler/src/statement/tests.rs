@@ -28,7 +28,8 @@ impl Environment for World {
             2 => "STRUCT<`name` STRING, `home` STRUCT<`city` STRING>>",
             _ => return None,
         };
-        let schema = RegisteredSchema { id: Some(id), text: text.to_owned(), references: Vec::new() };
+        let schema =
+            RegisteredSchema { id: Some(id), text: text.to_owned(), references: Vec::new() };
         Some(TopicSchema { format: FormatName::Avro, schema })
     }
 
@@ -39,9 +40,16 @@ impl Environment for World {
         }
     }
 
-    fn check_format(&self, format: &Format, _: RecordPart, columns: &[Column]) -> Result<(), String> {
+    fn check_format(
+        &self,
+        format: &Format,
+        _: RecordPart,
+        columns: &[Column],
+    ) -> Result<(), String> {
         match (format.name, columns.len()) {
-            (FormatName::Kafka, 2..) | (FormatName::None, 1..) => Err("too many columns".to_owned()),
+            (FormatName::Kafka, 2..) | (FormatName::None, 1..) => {
+                Err("too many columns".to_owned())
+            }
             _ => Ok(()),
         }
     }
@@ -72,7 +80,8 @@ fn transcript(sql: &str) -> String {
     };
     let at = |file: usize, line: Option<usize>| {
         let is_here = move |span: Span| {
-            span.file.min(1) == file && line.is_none_or(|line| sql[..span.start].matches('\n').count() == line)
+            span.file.min(1) == file
+                && line.is_none_or(|line| sql[..span.start].matches('\n').count() == line)
         };
         compiled.diagnostics.iter().filter(move |d| is_here(d.span.unwrap())).map(say)
     };
@@ -102,7 +111,9 @@ fn describe(plan: &Plan) -> String {
         let columns = columns.collect::<Vec<_>>().join(", ");
         lines.push(format!("{:?} {} ({columns})", source.kind, source.name));
         let mut rest = serde_json::to_value(source).unwrap();
-        rest.as_object_mut().unwrap().retain(|key, _| !["name", "kind", "columns"].contains(&key.as_str()));
+        rest.as_object_mut()
+            .unwrap()
+            .retain(|key, _| !["name", "kind", "columns"].contains(&key.as_str()));
         lines.push(format!("    {}", rest.to_string().replace('"', "").replace(',', ", ")));
     }
     if let Some(query) = &plan.query {
@@ -128,7 +139,17 @@ macro_rules! scripts {
     )*};
 }
 
-scripts!(sources, bad_sources, inference, sinks, inserts, lifecycle, definitions, settings, recovery);
+scripts!(
+    sources,
+    bad_sources,
+    inference,
+    sinks,
+    inserts,
+    lifecycle,
+    definitions,
+    settings,
+    recovery
+);
 
 #[test]
 fn layout_case_and_history_leave_no_trace_in_the_plans() {
@@ -164,7 +185,8 @@ fn statements_are_numbered_across_files_and_options_come_first() {
 
 #[test]
 fn a_cloned_session_is_a_sandbox() {
-    let run = |session: &mut Session, sql| session.execute(&split(0, sql)[0], &World, &mut Vec::new());
+    let run =
+        |session: &mut Session, sql| session.execute(&split(0, sql)[0], &World, &mut Vec::new());
     let mut session = Session::default();
     run(&mut session, "CREATE STREAM s (a INT)").unwrap();
     let mut sandbox = session.clone();

@@ -53,11 +53,17 @@ fn expressions_keep_only_the_parentheses_they_need() {
         ("interval + key + emit + over", "INTERVAL + KEY + EMIT + OVER"),
         ("reduce(m, 0, (s, k, v) => s + v)", "REDUCE(M, 0, (S, K, V) => S + V)"),
         ("struct(a := array[], b := map(1 := 2))", "STRUCT(A := ARRAY[], B := MAP(1 := 2))"),
-        ("cast(a as map<varchar(string), array<int array>>)", "CAST(A AS MAP<STRING, ARRAY<ARRAY<INTEGER>>>)"),
+        (
+            "cast(a as map<varchar(string), array<int array>>)",
+            "CAST(A AS MAP<STRING, ARRAY<ARRAY<INTEGER>>>)",
+        ),
         ("cast(a as array<struct<>>)", "CAST(A AS ARRAY<STRUCT<>>)"),
         ("date '2024-02-29'", "CAST('2024-02-29' AS DATE)"),
         ("case a when 1 then 2 else 3 end", "CASE A WHEN 1 THEN 2 ELSE 3 END"),
-        ("((select 1) + 2) in ((select 1) union (select 2))", "(SELECT 1) + 2 IN (SELECT 1 UNION SELECT 2)"),
+        (
+            "((select 1) + 2) in ((select 1) union (select 2))",
+            "(SELECT 1) + 2 IN (SELECT 1 UNION SELECT 2)",
+        ),
         ("count(distinct a) filter (where b)", "COUNT(DISTINCT A) FILTER (WHERE B)"),
         (
             "sum(a) over (order by b asc, c desc nulls last rows 9 preceding)",
@@ -136,7 +142,10 @@ fn errors_point_at_the_token_and_say_what_was_expected() {
         let width = |text: &str| text.chars().count();
         let carets = "^".repeat(width(&sql[span.start..span.end]).max(1));
         let help = help.map(|help| format!("help: {help}\n")).unwrap_or_default();
-        format!("{sql}\n{}{carets}\n{code}: {message}\n{help}", " ".repeat(width(&sql[..span.start])))
+        format!(
+            "{sql}\n{}{carets}\n{code}: {message}\n{help}",
+            " ".repeat(width(&sql[..span.start]))
+        )
     });
     insta::assert_snapshot!(transcript.join("\n"));
 }
