@@ -6,6 +6,7 @@ mod error;
 mod explain;
 mod load;
 mod messages;
+mod run;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -47,6 +48,7 @@ Exit status: 0 on success, 1 for bad input or stale plans, 2 for a wrong command
 #[derive(Subcommand)]
 enum Command {
     Compile(compile::Arguments),
+    Run(run::Arguments),
     Explain(explain::Arguments),
     Describe(describe::Arguments),
     /// Print a script that completes millrace's commands in a shell
@@ -61,6 +63,7 @@ fn main() -> ExitCode {
     let CommandLine { command, message_format: messages } = CommandLine::parse();
     let outcome = stacker::grow(STACK_BYTES, || match command {
         Command::Compile(arguments) => compile::run(arguments, messages),
+        Command::Run(arguments) => run::run(arguments, messages),
         Command::Explain(arguments) => explain::run(arguments, messages),
         Command::Describe(arguments) => describe::run(arguments, messages),
         Command::Completions { shell } => completions(shell),

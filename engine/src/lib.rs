@@ -1,7 +1,41 @@
 //! Runs plans by wiring connectors to the runtime.
+//!
+//! A [`Job`] is an application made ready. [`run`] takes it from [`Inputs`] to [`Outputs`]:
+//!
+//! ```text
+//! input ──chunks──▶ merge ──epochs──▶ dataflows ──outlets──▶ collector ──▶ writer ──▶ output
+//!                                      ▲   │ relay                │
+//!                                      └───┴────── rejects ◀──────┘ the processing log
+//! ```
+//!
+//! The workers do all of it in turns (`worker`), and what is written depends only on the job, the
+//! inputs and the options.
 
+mod collector;
+mod error;
+mod input;
+mod job;
+mod merge;
+mod outlets;
+mod output;
+mod rejects;
+mod relay;
+mod run;
+mod signal;
+mod source;
 mod sql_file;
 mod topics;
+mod worker;
+mod writer;
 
+pub use error::RunError;
+pub use input::{Binding, InputPath, Inputs};
+pub use job::{Job, Sink};
+pub use millrace_runtime::{Emit, MAX_EPOCH_RECORDS};
+pub use output::{Destination, Encoder, Outputs, sink_files};
+pub use rejects::{Cause, Rejected, write_dead_letter};
+pub use run::{
+    InputSummary, Observer, OnError, RunOptions, SinkSummary, Summary, run, run_on_envelopes,
+};
 pub use sql_file::read_sql_file;
 pub use topics::FileEnvironment;

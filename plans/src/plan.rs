@@ -90,6 +90,8 @@ pub struct Select {
     pub shown: Vec<String>,
     /// The number of rows after which it ends.
     pub limit: Option<u64>,
+    /// It has no EMIT clause, so it asks for a table's rows rather than for its changes.
+    pub is_pull: bool,
 }
 
 impl Application {

@@ -45,8 +45,9 @@ impl Execution<'_> {
         let mut result = result_source(&name, &planned);
         let keys = columns_in(RecordPart::Key, &result.columns);
         settle_key_wrapping(&mut result.key_format, &keys);
+        let is_pull = query.emit.is_none();
         let query = self.query(name.clone(), QueryKind::Select, &name, planned.steps);
-        let select = Select { query, result, shown: planned.shown, limit: planned.limit };
+        let select = Select { query, result, shown: planned.shown, limit: planned.limit, is_pull };
         Ok(Outcome::Select(Box::new(select)))
     }
 

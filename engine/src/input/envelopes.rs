@@ -1,0 +1,119 @@
+//! A file of envelopes as one feed for all sources. Each envelope becomes the bytes that a topic
+//! would hold, and those are decoded, so a run on envelopes exercises the real formats.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use millrace_connectors::{Chunk, Envelope, FileReader, Input};
+use millrace_plans::quote_name;
+
+use super::{DecodedChunk, Feed, Precedence, RawChunk};
+use crate::rejects::{Cause, Rejecter, Rejection};
+use crate::signal::lock;
+use crate::source::ReadSource;
+use crate::{Job, RunError};
+
+/// How many unknown topics are worth a warning each.
+const UNKNOWN_TOPICS_NAMED: usize = 10;
+
+pub(super) fn feed(job: &Job, name: String, input: Input) -> Result<Feed, RunError> {
+    let is_live = input.size().is_none();
+    let mut reader = FileReader::envelopes(input)?;
+    let sources: Arc<[Arc<ReadSource>]> = job.sources.clone().into();
+    let unknown_topics = Arc::new(Mutex::new(BTreeSet::new()));
+    let all_sources = job.declared.iter().chain(sources.iter().map(|read| &read.source));
+    let mut numbering = Numbering {
+        next_offsets: all_sources.map(|source| (source.topic.clone(), 0)).collect(),
+        unknown_topics: unknown_topics.clone(),
+    };
+    let next_chunk = move || {
+        let Some(chunk) = reader.next_chunk()? else { return Ok(None) };
+        let parse = |record| Envelope::parse(chunk.raw(record)).map(|found| numbering.add(found));
+        let envelopes = (0..chunk.record_count()).map(parse).collect();
+        Ok(Some(Box::new(Envelopes { chunk, envelopes, sources: sources.clone() }) as _))
+    };
+    let indexes = (0..job.sources.len()).collect();
+    let feed = Feed::new(name.clone(), indexes, Precedence::Stream, next_chunk).live_if(is_live);
+    let warn = move |topic: &String| {
+        format!("{name} has records for topic {}, which no source uses", quote_name(topic))
+    };
+    let warnings = Box::new(move || lock(&unknown_topics).iter().map(&warn).collect());
+    Ok(Feed { warnings, ..feed })
+}
+
+/// Counts the records of each topic, which only the sequential part of reading can do.
+struct Numbering {
+    next_offsets: HashMap<String, i64>,
+    unknown_topics: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Numbering {
+    fn add(&mut self, envelope: Envelope) -> (Envelope, i64) {
+        let Some(next) = self.next_offsets.get_mut(&envelope.topic) else {
+            let mut unknown = lock(&self.unknown_topics);
+            if unknown.len() < UNKNOWN_TOPICS_NAMED {
+                unknown.insert(envelope.topic.clone());
+            }
+            return (envelope, 0);
+        };
+        *next += 1;
+        (envelope, *next - 1)
+    }
+}
+
+struct Envelopes {
+    chunk: Chunk,
+    /// Each line's envelope and offset.
+    envelopes: Vec<Result<(Envelope, i64), String>>,
+    sources: Arc<[Arc<ReadSource>]>,
+}
+
+impl RawChunk for Envelopes {
+    fn decode(&self) -> DecodedChunk {
+        let mut chunk = DecodedChunk { len: self.envelopes.len(), ..DecodedChunk::default() };
+        let mut by_topic = HashMap::<&str, Vec<_>>::new();
+        for (position, line) in (0..).zip(&self.envelopes) {
+            match line {
+                Ok((envelope, offset)) => {
+                    by_topic
+                        .entry(&envelope.topic)
+                        .or_default()
+                        .push((position, envelope, *offset));
+                }
+                Err(message) => {
+                    let (by, message) = (Rejecter::Input, message.clone());
+                    chunk.rejections.push(Rejection::new(position, by, Cause::Decode, message));
+                }
+            }
+        }
+        for read in self.sources.iter() {
+            let Some(envelopes) = by_topic.get(read.source.topic.as_str()) else { continue };
+            let (mut records, mut positions) = (Vec::new(), Vec::new());
+            for &(position, envelope, offset) in envelopes {
+                match read.codec.record_of(envelope, offset) {
+                    Ok(record) => {
+                        records.push(record);
+                        positions.push(position);
+                    }
+                    Err(message) => {
+                        let by = Rejecter::Source(read.index);
+                        chunk.rejections.push(Rejection::new(position, by, Cause::Decode, message));
+                    }
+                }
+            }
+            let mut decoded = read.codec.decode(&records, &read.wanted);
+            decoded.batch.positions = positions.into();
+            let batch = read.admit(decoded, &mut chunk.rejections);
+            chunk.batches.push((read.index, batch));
+        }
+        chunk
+    }
+
+    fn line(&self, record: usize) -> u64 {
+        self.chunk.line(record)
+    }
+
+    fn bytes(&self, record: usize) -> &[u8] {
+        self.chunk.raw(record)
+    }
+}

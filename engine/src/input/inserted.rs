@@ -1,0 +1,93 @@
+//! The rows of INSERT … VALUES as a feed. They are written to their topics like a query's rows.
+
+use millrace_columns::{Batch, Flags, Value};
+use millrace_functions::evaluate_constant;
+use millrace_plans::{Column, InsertedRow, Source, quote_name};
+
+use super::{DecodedChunk, Feed, Precedence, RawChunk};
+use crate::job::codec;
+use crate::rejects::Rejecter;
+use crate::relay::Relay;
+use crate::{Job, RunError};
+
+/// The feed, unless no query reads any inserted row.
+pub(super) fn feed(job: &Job) -> Result<Option<Feed>, RunError> {
+    let mut inserted = Inserted { len: job.inserted_rows.len(), writes: Vec::new() };
+    let mut sources = Vec::new();
+    for target in &job.declared {
+        let rows = (0..).zip(&job.inserted_rows).filter(|(_, row)| row.source == target.name);
+        let (positions, rows): (Vec<u64>, Vec<_>) = rows.unzip();
+        if rows.is_empty() {
+            continue;
+        }
+        let batch = evaluate(target, &rows).map_err(|error| {
+            RunError::Plan(format!("INSERT INTO {}: {error}", quote_name(&target.name)))
+        })?;
+        let batch = Batch { positions: positions.into(), ..batch };
+        let codec = codec(target, &job.topics)?;
+        for reader in job.sources_on(&target.topic) {
+            sources.push(reader.index);
+            let relay = Relay::new(Rejecter::Input, target, codec.clone(), reader.clone());
+            inserted.writes.push((relay, batch.clone()));
+        }
+    }
+    let mut chunk = Some(Box::new(inserted) as Box<dyn RawChunk>);
+    let name = "INSERT VALUES".to_owned();
+    let is_read = !sources.is_empty();
+    Ok(is_read.then(|| Feed::new(name, sources, Precedence::Inserted, move || Ok(chunk.take()))))
+}
+
+fn evaluate(target: &Source, rows: &[&InsertedRow]) -> Result<Batch, String> {
+    let value = |row: &InsertedRow, column: &Column| match row
+        .values
+        .iter()
+        .find(|value| value.name == column.name)
+    {
+        Some(value) if value.expr.sql_type(&[])? != column.ty => {
+            Err(format!("the value of {} is no {}", quote_name(&column.name), column.ty))
+        }
+        Some(value) => evaluate_constant(&value.expr),
+        None => Ok(Value::Null),
+    };
+    let mut columns = Vec::new();
+    for column in target.record_columns() {
+        let values: Result<Vec<_>, _> = rows.iter().map(|row| value(row, &column)).collect();
+        columns.push(Value::column(&column.ty, &values?));
+    }
+    let timestamp = |row: &&InsertedRow| match row.timestamp.as_ref().map(evaluate_constant) {
+        None | Some(Ok(Value::Null)) => Ok(0),
+        Some(Ok(Value::Bigint(time @ 0..))) => Ok(time),
+        Some(Ok(_)) => Err("ROWTIME must be a BIGINT that is not negative".to_owned()),
+        Some(Err(error)) => Err(error),
+    };
+    let timestamps = rows.iter().map(timestamp).collect::<Result<Vec<_>, _>>()?;
+    let keys = target.key_indexes();
+    let flags = Flags::column((0..rows.len()).map(|row| {
+        let has_key = keys.iter().any(|&key| columns[key].is_valid(row));
+        if has_key { Flags::NONE } else { Flags::NULL_KEY }
+    }));
+    Ok(Batch { flags, ..Batch::new(columns, timestamps) })
+}
+
+struct Inserted {
+    len: usize,
+    /// For each of the feed's sources, the rows written to its topic.
+    writes: Vec<(Relay, Batch)>,
+}
+
+impl RawChunk for Inserted {
+    fn decode(&self) -> DecodedChunk {
+        let mut rejections = Vec::new();
+        let batches = self.writes.iter().map(|(relay, rows)| relay.carry(rows, &mut rejections));
+        DecodedChunk { len: self.len, batches: batches.enumerate().collect(), rejections }
+    }
+
+    /// The number of the row among all that the script inserts.
+    fn line(&self, record: usize) -> u64 {
+        record as u64 + 1
+    }
+
+    fn bytes(&self, _: usize) -> &[u8] {
+        &[]
+    }
+}

@@ -1,0 +1,190 @@
+//! Where records come from. Each input is a [`Feed`] of chunks, which are cut in order and
+//! decoded in parallel; [`crate::merge`] then gives their records one order.
+
+mod binding;
+mod envelopes;
+mod inserted;
+mod live;
+mod rows;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+pub use binding::{Binding, InputPath};
+use millrace_columns::Batch;
+use millrace_connectors::Input;
+
+use crate::rejects::Rejection;
+use crate::signal::{Signal, lock};
+use crate::{Job, RunError};
+
+/// The inputs of a run.
+pub struct Inputs {
+    pub(crate) feeds: Vec<Feed>,
+    pub(crate) end_closes_windows: bool,
+    /// What is amiss with the bindings, as far as can be told before reading.
+    pub(crate) warnings: Vec<String>,
+    sizes: Vec<(Option<u64>, Arc<AtomicU64>)>,
+    files: Vec<std::path::PathBuf>,
+}
+
+impl Inputs {
+    /// Files of plain rows, merged by event time. When they end, windows close.
+    pub fn rows(job: &Job, bindings: &[Binding]) -> Result<Self, RunError> {
+        let mut inputs = Self::inserted(job, true)?;
+        let bound = binding::resolve(job, bindings, &mut inputs.warnings)?;
+        inputs.files = bound.files;
+        for (path, source) in bound.sources {
+            let input = inputs.measure(path.open()?);
+            inputs.feeds.push(rows::feed(path.to_string(), input, source)?);
+        }
+        let fed: Vec<usize> = inputs.feeds.iter().flat_map(|feed| feed.sources.clone()).collect();
+        inputs.warnings.extend(binding::unbound_sources(job, &fed));
+        Ok(inputs)
+    }
+
+    /// A file of envelopes, in its own order. Its end closes nothing.
+    pub fn envelopes(job: &Job, path: &InputPath) -> Result<Self, RunError> {
+        let mut inputs = Self::envelopes_from(job, path.to_string(), path.open()?)?;
+        inputs.files.extend(path.file().map(Into::into));
+        Ok(inputs)
+    }
+
+    pub(crate) fn envelopes_from(job: &Job, name: String, input: Input) -> Result<Self, RunError> {
+        let mut inputs = Self::inserted(job, false)?;
+        let input = inputs.measure(input);
+        inputs.feeds.push(envelopes::feed(job, name, input)?);
+        Ok(inputs)
+    }
+
+    /// The files that the user gave as input, whether or not a query needs them.
+    pub fn files(&self) -> &[std::path::PathBuf] {
+        &self.files
+    }
+
+    /// What is amiss with the bindings.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// True if records may be a long time coming, as from a pipe.
+    pub fn is_live(&self) -> bool {
+        self.size().is_none()
+    }
+
+    /// The bytes to read, unless an input is live.
+    pub fn size(&self) -> Option<u64> {
+        self.sizes.iter().map(|(size, _)| *size).sum()
+    }
+
+    /// A function that tells how many bytes have been read.
+    pub fn progress(&self) -> impl Fn() -> u64 + Send + use<> {
+        let counters: Vec<_> = self.sizes.iter().map(|(_, read)| read.clone()).collect();
+        move || counters.iter().map(|read| read.load(Ordering::Relaxed)).sum()
+    }
+
+    /// The rows of INSERT … VALUES alone.
+    fn inserted(job: &Job, end_closes_windows: bool) -> Result<Self, RunError> {
+        let feeds = inserted::feed(job)?.into_iter().collect();
+        let (warnings, sizes, files) = Default::default();
+        Ok(Self { feeds, end_closes_windows, warnings, sizes, files })
+    }
+
+    fn measure(&mut self, input: Input) -> Input {
+        self.sizes.push((input.size(), input.progress()));
+        input
+    }
+}
+
+/// One input: a sequence of records for one or more sources.
+pub(crate) struct Feed {
+    /// What messages call it.
+    pub(crate) name: String,
+    /// The indexes in [`Job::sources`] of the sources that it has records for.
+    pub(crate) sources: Vec<usize>,
+    pub(crate) precedence: Precedence,
+    /// Tells what was amiss with the records so far.
+    pub(crate) warnings: Box<dyn Fn() -> Vec<String> + Send + Sync>,
+    /// The reader, and the number of chunks that it has given.
+    reader: Mutex<(Reader, u64)>,
+    /// Present if the feed is live.
+    arrivals: Option<Arc<AtomicU64>>,
+}
+
+/// Whose records come first among those of one event time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Precedence {
+    /// They come before all others, whatever their time.
+    Inserted,
+    Table,
+    Stream,
+}
+
+/// What a reader gives: the next chunk, or `None` from the end on.
+pub(crate) type NextChunk = Result<Option<Box<dyn RawChunk>>, RunError>;
+
+type Reader = Box<dyn FnMut() -> NextChunk + Send>;
+
+/// Consecutive records of a feed, as they were read.
+pub(crate) trait RawChunk: Send + Sync {
+    /// Does the costly part of reading. Any worker may call it, while others decode other chunks.
+    fn decode(&self) -> DecodedChunk;
+    /// The line on which a record starts, counted from 1.
+    fn line(&self, record: usize) -> u64;
+    /// A record's bytes.
+    fn bytes(&self, record: usize) -> &[u8];
+}
+
+/// What a chunk holds. Until the merge gives them their places, the positions in it are the
+/// records' indexes in the chunk.
+#[derive(Default)]
+pub(crate) struct DecodedChunk {
+    /// The number of records, good or bad.
+    pub(crate) len: usize,
+    /// The good ones, with the index in [`Feed::sources`] of the source that they are for.
+    pub(crate) batches: Vec<(usize, Batch)>,
+    pub(crate) rejections: Vec<Rejection>,
+}
+
+impl Feed {
+    pub(crate) fn new(
+        name: String,
+        sources: Vec<usize>,
+        precedence: Precedence,
+        reader: impl FnMut() -> NextChunk + Send + 'static,
+    ) -> Self {
+        let reader = Mutex::new((Box::new(reader) as Reader, 0));
+        Self { name, sources, precedence, warnings: Box::new(Vec::new), reader, arrivals: None }
+    }
+
+    /// Marks the feed as live if `is_live`.
+    fn live_if(self, is_live: bool) -> Self {
+        Self { arrivals: is_live.then(Arc::default), ..self }
+    }
+
+    /// True if its records come with their ROWOFFSET.
+    pub(crate) fn has_offsets(&self) -> bool {
+        self.precedence != Precedence::Inserted
+    }
+
+    /// Gives a live feed the thread that waits for its records, so that no worker has to.
+    pub(crate) fn start(&self, signal: &Arc<Signal>) {
+        if let Some(arrivals) = &self.arrivals {
+            let reader = &mut lock(&self.reader).0;
+            let blocking = std::mem::replace(reader, Box::new(|| Ok(None)));
+            *reader = live::read_in_background(blocking, arrivals.clone(), signal.clone());
+        }
+    }
+
+    /// True if [`Self::read`] would not have to wait after `reads` earlier calls.
+    pub(crate) fn is_ready_after(&self, reads: u64) -> bool {
+        self.arrivals.as_ref().is_none_or(|arrivals| arrivals.load(Ordering::Acquire) > reads)
+    }
+
+    /// The next chunk, and its number in the feed.
+    pub(crate) fn read(&self) -> (u64, NextChunk) {
+        let (reader, count) = &mut *lock(&self.reader);
+        *count += 1;
+        (*count - 1, reader())
+    }
+}

@@ -1,0 +1,146 @@
+//! Gives the records of all inputs one order, and shares the reading among the workers.
+//!
+//! There is no reader thread. A worker asks the [`Merger`] what to do: send the parts of new
+//! epochs that it decoded itself, and so has in its cache, or decode another chunk. Only the
+//! cutting of epochs happens under the lock, and it looks at runs of records, not at each one.
+//!
+//! Epochs are a function of the inputs and the batch size alone: one is cut only when every input
+//! has its next chunk decoded, and it ends when one of those runs out or the batch is full.
+
+mod cut;
+mod lane;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+pub(crate) use cut::{Cut, Origin, origin_of};
+use lane::{Chunk, Lane};
+use millrace_runtime::Epoch;
+
+use crate::input::{Feed, Precedence};
+use crate::signal::{Signal, lock};
+
+/// How many epochs may be in the dataflows at once, for each worker. With fewer, workers would
+/// wait for one another; with more, memory would only grow.
+const EPOCHS_IN_FLIGHT: usize = 4;
+
+pub(crate) struct Merger<'a> {
+    feeds: &'a [Feed],
+    signal: &'a Signal,
+    workers: usize,
+    batch_size: usize,
+    /// Event times matter only if several inputs compete.
+    compares_times: bool,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// One for each feed, in the order in which they win ties.
+    lanes: Vec<Lane>,
+    next_epoch: Epoch,
+    /// The epochs that are cut, and whose output is not yet written.
+    in_flight: VecDeque<Arc<Cut>>,
+    /// For each worker, the epochs that it has yet to send its part of.
+    unsent: Vec<Vec<Arc<Cut>>>,
+}
+
+/// What a worker is to send.
+pub(crate) struct Turn {
+    pub(crate) cuts: Vec<Arc<Cut>>,
+    /// The first epoch that may come after these; `None` at the end of the input.
+    pub(crate) frontier: Option<Epoch>,
+}
+
+impl<'a> Merger<'a> {
+    pub(crate) fn new(
+        feeds: &'a [Feed],
+        signal: &'a Signal,
+        workers: usize,
+        batch_size: usize,
+    ) -> Self {
+        let mut lanes: Vec<Lane> = (0..feeds.len()).map(Lane::new).collect();
+        lanes.sort_by_key(|lane| feeds[lane.feed].precedence);
+        let timed = feeds.iter().filter(|feed| feed.precedence != Precedence::Inserted);
+        let state = Mutex::new(State {
+            lanes,
+            next_epoch: Epoch::FIRST,
+            in_flight: VecDeque::new(),
+            unsent: vec![Vec::new(); workers],
+        });
+        Self { feeds, signal, workers, batch_size, compares_times: timed.count() > 1, state }
+    }
+
+    /// Cuts as many epochs as it may, and gives `worker` those that it has a part in.
+    pub(crate) fn turn(&self, worker: usize) -> Turn {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        let before = (state.next_epoch, state.lanes.len());
+        loop {
+            state.lanes.retain_mut(|lane| !lane.has_ended());
+            let has_room = state.in_flight.len() < EPOCHS_IN_FLIGHT * self.workers;
+            if !has_room || state.lanes.is_empty() || !state.lanes.iter().all(Lane::has_records) {
+                break;
+            }
+            let cut = Arc::new(Cut::new(state.next_epoch, &mut state.lanes, self.batch_size));
+            for (sender, unsent) in state.unsent.iter_mut().enumerate() {
+                if cut.has_part_for(sender) {
+                    unsent.push(cut.clone());
+                }
+            }
+            state.in_flight.push_back(cut);
+            state.next_epoch = state.next_epoch.next();
+        }
+        // What came before an unreadable part of an input is still worth writing out.
+        if state.in_flight.is_empty()
+            && let Some(error) = state.lanes.iter_mut().find_map(Lane::take_error)
+        {
+            self.signal.fail(error);
+        }
+        let has_moved = before != (state.next_epoch, state.lanes.len());
+        let cuts = std::mem::take(&mut state.unsent[worker]);
+        let frontier = (!state.lanes.is_empty()).then_some(state.next_epoch);
+        drop(guard);
+        if has_moved {
+            self.signal.wake_all();
+        }
+        Turn { cuts, frontier }
+    }
+
+    /// Reads and decodes a chunk of the input that most needs it. False if none does.
+    pub(crate) fn decode_next(&self, worker: usize) -> bool {
+        let Some(index) = self.claim() else { return false };
+        let feed = &self.feeds[index];
+        let (number, raw) = feed.read();
+        let is_timed = self.compares_times && feed.precedence != Precedence::Inserted;
+        let chunk = raw.map(|raw| raw.map(|raw| Chunk::decode(raw, worker, is_timed)));
+        // The lane is gone if an earlier read met the end.
+        if let Some(lane) = lock(&self.state).lanes.iter_mut().find(|lane| lane.feed == index) {
+            lane.add(number, chunk);
+        }
+        true
+    }
+
+    /// The epochs in flight before `frontier`.
+    pub(crate) fn cuts_before(&self, frontier: Epoch) -> Vec<Arc<Cut>> {
+        let state = lock(&self.state);
+        state.in_flight.iter().take_while(|cut| cut.epoch < frontier).cloned().collect()
+    }
+
+    /// Forgets the epochs before `frontier`, whose output is written, which makes room for more.
+    pub(crate) fn retire(&self, frontier: Epoch) {
+        lock(&self.state).in_flight.retain(|cut| cut.epoch >= frontier);
+        self.signal.wake_all();
+    }
+
+    /// Picks a feed that holds up the merge, or else reads ahead in the one furthest behind.
+    fn claim(&self) -> Option<usize> {
+        let lanes = &mut lock(&self.state).lanes;
+        let is_ready = |lane: &&mut Lane| self.feeds[lane.feed].is_ready_after(lane.claimed());
+        let open = lanes.iter_mut().filter(|lane| lane.is_open()).filter(is_ready);
+        let lane = open.min_by_key(|lane| (lane.chunks_ahead() > 0, lane.time_decoded()))?;
+        (lane.chunks_ahead() <= 2 * self.workers as u64).then(|| lane.claim())
+    }
+}
+
+#[cfg(test)]
+mod tests;
