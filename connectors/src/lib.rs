@@ -37,3 +37,8 @@ pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
 pub use schema::{LocalSchemas, SchemaStore, StoredSchema, infer_columns, schema_of, subject};
 pub use topic::TopicCodec;
 pub use topics::{Topic, Topics};
+
+#[cfg(test)]
+mod fixtures;
+#[cfg(test)]
+mod tests;

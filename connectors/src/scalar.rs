@@ -40,15 +40,23 @@ pub(crate) fn push_text(
     text: &str,
     dialect: Dialect,
 ) -> Result<(), String> {
-    let as_it_stands = push_exact(column, text);
-    let Dialect::File(spelling) = dialect else { return as_it_stands };
-    match as_it_stands {
+    let Dialect::File(spelling) = dialect else { return push_exact(column, text) };
+    let ty = column.ty();
+    if *ty == SqlType::String {
+        column.push_string(text);
+        return Ok(());
+    }
+    if let Some(value) = spelling.moment(text.trim(), ty)? {
+        column.push_integer(value);
+        return Ok(());
+    }
+    match push_exact(column, &spelling.ungrouped(text, ty)) {
         Ok(()) => Ok(()),
         Err(_) if text.trim().is_empty() => {
             column.push_null();
             Ok(())
         }
-        Err(cause) => match spelling.respell(text, column.ty())? {
+        Err(cause) => match spelling.respell(text, ty)? {
             Some(plain) => push_exact(column, &plain),
             None => Err(cause),
         },

@@ -36,9 +36,19 @@ impl Spelling {
         Self { decimal_mark: agreed(&marks), day_first: agreed(&orders) }
     }
 
+    /// The integer of a date or a time, if `ty` is one and `text` spells it out.
+    #[inline]
+    pub(crate) fn moment(self, text: &str, ty: &SqlType) -> Result<Option<i64>, String> {
+        match ty {
+            SqlType::Date | SqlType::Time | SqlType::Timestamp => temporal::parse(text, ty, self.day_first),
+            _ => Ok(None),
+        }
+    }
+
     /// `text` without its thousands separators, if it would otherwise pass for a plain number and
     /// be misread: `1.234` among decimal commas.
-    pub(crate) fn ungrouped<'a>(self, text: &'a str, ty: &SqlType) -> Cow<'a, str> {
+    #[inline]
+pub(crate) fn ungrouped<'a>(self, text: &'a str, ty: &SqlType) -> Cow<'a, str> {
         let grouped = self.decimal_mark == Some(',') && ty.is_numeric() && is_grouped(text, '.');
         if grouped { text.replace('.', "").into() } else { text.into() }
     }
@@ -68,10 +78,6 @@ impl Spelling {
                 _ => self.number(text)?,
             },
             SqlType::Decimal { .. } => self.number(text)?,
-            SqlType::Date | SqlType::Time | SqlType::Timestamp => match text.parse::<i64>() {
-                Ok(_) => Some(text.to_owned()),
-                Err(_) => temporal::parse(text, ty, self.day_first)?.map(|value| value.to_string()),
-            },
             _ => Some(text.to_owned()),
         })
     }

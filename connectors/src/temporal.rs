@@ -30,7 +30,11 @@ pub(crate) fn parse(
 ) -> Result<Option<i64>, String> {
     let mut cursor = Cursor(text);
     if *ty == SqlType::Time {
-        return Ok(cursor.time().filter(|_| cursor.0.is_empty()));
+        return Ok(cursor.time().filter(|_| cursor.0.is_empty() && text.contains(':')));
+    }
+    // Eight digits alone are a DATE in ISO 8601's basic form, but a TIMESTAMP in milliseconds.
+    if *ty == SqlType::Timestamp && text.parse::<i64>().is_ok() {
+        return Ok(None);
     }
     let Some(parts) = cursor.date_parts() else { return Ok(None) };
     let refuse = |problem| Err(format!("{} {problem}; write it as YYYY-MM-DD", excerpt(text)));
@@ -93,6 +97,9 @@ struct Cursor<'a>(&'a str);
 impl<'a> Cursor<'a> {
     fn date_parts(&mut self) -> Option<DateParts> {
         use Part::{Month, Small, Year};
+        if let Some(date) = self.digits(8) {
+            return Some(DateParts::Ordered(date / 10_000, date / 100 % 100, date % 100));
+        }
         if self.name(&WEEKDAYS).is_some() {
             self.separator();
         }
@@ -144,9 +151,14 @@ impl<'a> Cursor<'a> {
     }
 
     fn time(&mut self) -> Option<i64> {
-        let hour: u8 = self.take_while(|c| c.is_ascii_digit()).parse().ok()?;
-        let minute = self.eat(":").then(|| self.two_digits())??;
-        let second = if self.eat(":") { self.two_digits()? } else { 0 };
+        let (hour, minute, second) = match self.digits(6) {
+            Some(time) => (time / 10_000, time / 100 % 100, time % 100),
+            None => {
+                let hour = self.digits(2).or_else(|| self.digits(1))?;
+                let minute = self.eat(":").then(|| self.digits(2))??;
+                (hour, minute, if self.eat(":") { self.digits(2)? } else { 0 })
+            }
+        };
         let mut millis = 0;
         if self.eat(".") || self.eat(",") {
             let digits = self.take_while(|c| c.is_ascii_digit()).bytes().chain(*b"000").take(3);
@@ -154,11 +166,21 @@ impl<'a> Cursor<'a> {
         }
         self.take_while(char::is_whitespace);
         let hour = match ["AM", "PM"].iter().position(|half| self.eat(half)) {
-            Some(half) => (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as u8)?,
+            Some(half) => (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as i64)?,
             None => hour,
         };
         self.take_while(char::is_whitespace);
-        (hour < 24).then_some(((i64::from(hour) * 60 + minute) * 60 + second) * 1000 + millis)
+        let valid = hour < 24 && minute < 60 && second < 60;
+valid.then_some(((hour * 60 + minute) * 60 + second) * 1000 + millis)
+    }
+
+    /// The number that comes next, if it has just `count` digits.
+    fn digits(&mut self, count: usize) -> Option<i64> {
+        let mut ahead = Self(self.0);
+        let digits = ahead.take_while(|c| c.is_ascii_digit());
+        let number = (digits.len() == count).then(|| digits.parse().ok())??;
+        *self = ahead;
+        Some(number)
     }
 
     fn two_digits(&mut self) -> Option<i64> {

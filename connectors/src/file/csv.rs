@@ -159,8 +159,7 @@ impl Header {
             } else if ty.is_nested() {
                 json.read_bare(&field.text, index, builder).map(drop)
             } else {
-                let text = self.spelling.ungrouped(&field.text, ty);
-                scalar::push_text(builder, &text, Dialect::File(self.spelling))
+                scalar::push_text(builder, &field.text, Dialect::File(self.spelling))
             };
             read.map_err(|cause| in_column(&json.columns[index].name, &cause))?;
         }

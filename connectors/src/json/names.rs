@@ -7,7 +7,8 @@ use crate::scalar::Dialect;
 
 /// The columns of an object or of a CSV file, by name.
 pub(crate) struct Names {
-    exact: HashMap<String, usize>,
+    /// The names, and also their lower case, so that the commonest fields need no folding.
+    strict: HashMap<String, (usize, Closeness)>,
     /// For files only: the names reduced by [`loose`].
     loose: HashMap<String, usize>,
 }
@@ -24,22 +25,25 @@ pub(crate) enum Closeness {
 
 impl Names {
     pub(crate) fn new(columns: &[Column], dialect: Dialect) -> Self {
-        let names = || columns.iter().map(|column| &column.name).zip(0..columns.len()).rev();
-        let loose_names = names().map(|(name, index)| (loose(name), index));
-        Self {
-            exact: names().map(|(name, index)| (name.clone(), index)).collect(),
-            loose: loose_names
-                .filter(|(name, _)| dialect != Dialect::Topic && !name.is_empty())
-                .collect(),
+        let mut names = Self { strict: HashMap::default(), loose: HashMap::default() };
+        for (index, Column { name, .. }) in columns.iter().enumerate() {
+            names.strict.insert(name.clone(), (index, Closeness::Exact));
+            if name.to_lowercase().to_uppercase() == *name {
+                names.strict.entry(name.to_lowercase()).or_insert((index, Closeness::Folded));
+            }
+            if dialect != Dialect::Topic && !loose(name).is_empty() {
+                names.loose.entry(loose(name)).or_insert(index);
+            }
         }
+        names
     }
 
     /// The index of the column that `field` names.
     pub(crate) fn find(&self, field: &str) -> Option<(usize, Closeness)> {
-        if let Some(&index) = self.exact.get(field) {
-            return Some((index, Closeness::Exact));
+        if let Some(&found) = self.strict.get(field) {
+            return Some(found);
         }
-        if let Some(&index) = self.exact.get(&field.to_uppercase()) {
+        if let Some(&(index, _)) = self.strict.get(&field.to_uppercase()) {
             return Some((index, Closeness::Folded));
         }
         if self.loose.is_empty() {
