@@ -6,10 +6,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::make_view;
-use arrow_array::{
-    ArrayRef, BinaryViewArray, BooleanArray, Decimal128Array, Float64Array, Int32Array, Int64Array,
-};
+use arrow_array::{ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int32Array, Int64Array};
 use arrow_buffer::{BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer};
 use bigdecimal::{BigDecimal, ToPrimitive};
 use millrace_columns::{
@@ -18,6 +15,7 @@ use millrace_columns::{
 use millrace_plans::{Column, SqlType};
 
 use crate::number;
+use crate::views::Views;
 
 /// One column in the making. Each `push` must suit the column's type.
 pub(crate) struct ColumnBuilder<'a> {
@@ -29,6 +27,8 @@ pub(crate) struct ColumnBuilder<'a> {
     values: Values<'a>,
 }
 
+/// With a tag of its own, telling the variants apart is one comparison.
+#[repr(u8)]
 enum Values<'a> {
     /// No query reads the column, so its values are checked and dropped.
     Unread,
@@ -90,6 +90,10 @@ impl<'a> ColumnBuilder<'a> {
         self.ty
     }
 
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.wanted
+    }
+
     /// The number of rows written.
     #[inline]
     pub(crate) fn len(&self) -> usize {
@@ -100,10 +104,15 @@ impl<'a> ColumnBuilder<'a> {
     #[inline]
     pub(crate) fn seek(&mut self, row: usize) -> &mut Self {
         if self.len != row {
-            self.truncate(row);
-            (self.len..row).for_each(|_| self.push_null());
+            self.resize(row);
         }
         self
+    }
+
+    #[cold]
+    fn resize(&mut self, len: usize) {
+        self.truncate(len);
+        (self.len..len).for_each(|_| self.push_null());
     }
 
     fn truncate(&mut self, len: usize) {
@@ -118,7 +127,7 @@ impl<'a> ColumnBuilder<'a> {
             Values::Int64(values) => values.truncate(len),
             Values::Float64(values) => values.truncate(len),
             Values::Decimal(values) => values.truncate(len),
-            Values::Views(values) => values.views.truncate(len),
+            Values::Views(values) => values.truncate(len),
             Values::List(offsets, children) => {
                 offsets.truncate(len + 1);
                 roll_back(children, offsets[len] as usize);
@@ -138,7 +147,7 @@ impl<'a> ColumnBuilder<'a> {
             Values::Int64(values) => values.push(0),
             Values::Float64(values) => values.push(0.0),
             Values::Decimal(values) => values.push(0),
-            Values::Views(values) => values.views.push(0),
+            Values::Views(values) => values.push_empty(),
             Values::List(offsets, _) => offsets.push(offsets[self.len]),
         }
         self.len += 1;
@@ -301,63 +310,5 @@ impl<'a> ColumnBuilder<'a> {
             }
             Values::Struct(fields) => struct_column(len, finish_all(fields, len), nulls),
         }
-    }
-}
-
-/// Arrow's views: 4 bytes of length, then either up to 12 bytes of text, or its first 4, the
-/// index of a buffer and an offset.
-struct Views<'a> {
-    views: Vec<u128>,
-    /// The bytes of `buffers[0]`, if the decoder's input is a buffer; otherwise empty.
-    input: &'a [u8],
-    buffers: Vec<Buffer>,
-    /// The values that are not in the input, which become the last buffer.
-    copies: Vec<u8>,
-}
-
-const INLINE_BYTES: usize = 12;
-const COPY_BUFFER_BYTES: usize = 1 << 30;
-
-impl<'a> Views<'a> {
-    fn new(rows: usize, input: Option<&'a Buffer>) -> Self {
-        let input = input.filter(|input| u32::try_from(input.len()).is_ok());
-        Self {
-            views: Vec::with_capacity(rows),
-            input: input.map_or(&[], |input| input),
-            buffers: input.into_iter().cloned().collect(),
-            copies: Vec::new(),
-        }
-    }
-
-    #[inline(always)]
-    fn push(&mut self, value: &[u8]) {
-        let offset = value.as_ptr().addr().wrapping_sub(self.input.as_ptr().addr());
-        let Some(start) = self.input.get(offset..).and_then(<[u8]>::first_chunk) else {
-            return self.push_copy(value);
-        };
-        // Reading past the value and masking is cheaper than a copy of variable length.
-        let start = u128::from_le_bytes(*start);
-        let inline = start & ((1 << (8 * value.len().min(INLINE_BYTES))) - 1);
-        let pointer = u128::from(start as u32) | ((offset as u128) << 64);
-        let contents = if value.len() <= INLINE_BYTES { inline } else { pointer };
-        self.views.push((contents << 32) | value.len() as u128);
-    }
-
-    fn push_copy(&mut self, value: &[u8]) {
-        if self.copies.len() > COPY_BUFFER_BYTES {
-            self.buffers.push(std::mem::take(&mut self.copies).into());
-        }
-        self.views.push(make_view(value, self.buffers.len() as u32, self.copies.len() as u32));
-        if value.len() > INLINE_BYTES {
-            self.copies.extend_from_slice(value);
-        }
-    }
-
-    fn finish(mut self, nulls: Option<NullBuffer>) -> BinaryViewArray {
-        if !self.copies.is_empty() {
-            self.buffers.push(self.copies.into());
-        }
-        // SAFETY: each view was made from a value and the place in `buffers` that holds it.
-        unsafe { BinaryViewArray::new_unchecked(self.views.into(), self.buffers.into(), nulls) }
     }
 }

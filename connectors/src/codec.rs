@@ -1,17 +1,14 @@
 //! The interface of a topic format: the columns of a key or a value, to bytes and back.
 //!
-//! To add a format, implement [`ValueCodec`], or [`Codec`] if it should bypass [`Value`] for
-//! speed, and name it in [`open`].
+//! To add a format, implement [`Codec`] and name it in [`open`].
 
 use arrow_array::ArrayRef;
-use millrace_columns::Value;
 use millrace_plans::{Column, Format, FormatName};
 
 use crate::builder::ColumnBuilder;
 use crate::delimited::DelimitedCodec;
 use crate::json::JsonCodec;
 use crate::kafka::{KafkaCodec, NoneCodec};
-use crate::scalar::in_column;
 use crate::schema::check_pinned_schema;
 use crate::schema::codec::SchemaCodec;
 use crate::topics::Topics;
@@ -86,54 +83,4 @@ pub(crate) trait Codec: Send + Sync {
 
     /// Appends the JSON that stands for `bytes` in an envelope.
     fn envelope_of_bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String>;
-}
-
-/// A format that works on one row of values at a time. Each is a [`Codec`].
-pub(crate) trait ValueCodec: Send + Sync {
-    /// The columns that it was set up for.
-    fn columns(&self) -> &[Column];
-
-    /// One value for each column, or `None` if the bytes stand for null.
-    fn decode(&self, bytes: &[u8]) -> Result<Option<Vec<Value>>, String>;
-
-    /// The bytes of `row`, or `None` if it is written as null.
-    fn encode(&self, row: &[Value]) -> Result<Option<Vec<u8>>, String>;
-
-    /// As [`Codec::bytes_of_envelope`].
-    fn bytes_of_envelope(&self, json: &str) -> Result<Vec<u8>, String>;
-
-    /// As [`Codec::envelope_of_bytes`].
-    fn envelope_of_bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String>;
-}
-
-impl<T: ValueCodec> Codec for T {
-    fn decoder(&self) -> Decoder<'_> {
-        Box::new(|bytes, row, builders| {
-            let Some(values) = self.decode(bytes)? else { return Ok(Presence::Null) };
-            for ((builder, value), column) in builders.iter_mut().zip(&values).zip(self.columns()) {
-                let pushed = builder.seek(row).push_value(value);
-                pushed.map_err(|cause| in_column(&column.name, &cause))?;
-            }
-            Ok(Presence::Present)
-        })
-    }
-
-    fn encoder<'a>(&'a self, columns: &'a [ArrayRef]) -> Encoder<'a> {
-        Box::new(move |row, out| {
-            let typed = columns.iter().zip(self.columns());
-            let values: Vec<_> =
-                typed.map(|(array, column)| Value::at(array, &column.ty, row)).collect();
-            let Some(bytes) = self.encode(&values)? else { return Ok(Presence::Null) };
-            out.extend_from_slice(&bytes);
-            Ok(Presence::Present)
-        })
-    }
-
-    fn bytes_of_envelope(&self, json: &str) -> Result<Vec<u8>, String> {
-        ValueCodec::bytes_of_envelope(self, json)
-    }
-
-    fn envelope_of_bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        ValueCodec::envelope_of_bytes(self, bytes, out)
-    }
 }

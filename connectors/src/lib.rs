@@ -24,6 +24,7 @@ mod spelling;
 mod temporal;
 mod topic;
 mod topics;
+mod views;
 mod window;
 
 pub use cells::plain_text;

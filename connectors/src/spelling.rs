@@ -40,7 +40,9 @@ impl Spelling {
     #[inline]
     pub(crate) fn moment(self, text: &str, ty: &SqlType) -> Result<Option<i64>, String> {
         match ty {
-            SqlType::Date | SqlType::Time | SqlType::Timestamp => temporal::parse(text, ty, self.day_first),
+            SqlType::Date | SqlType::Time | SqlType::Timestamp => {
+                temporal::parse(text, ty, self.day_first)
+            }
             _ => Ok(None),
         }
     }
@@ -48,7 +50,7 @@ impl Spelling {
     /// `text` without its thousands separators, if it would otherwise pass for a plain number and
     /// be misread: `1.234` among decimal commas.
     #[inline]
-pub(crate) fn ungrouped<'a>(self, text: &'a str, ty: &SqlType) -> Cow<'a, str> {
+    pub(crate) fn ungrouped<'a>(self, text: &'a str, ty: &SqlType) -> Cow<'a, str> {
         let grouped = self.decimal_mark == Some(',') && ty.is_numeric() && is_grouped(text, '.');
         if grouped { text.replace('.', "").into() } else { text.into() }
     }

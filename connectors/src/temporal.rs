@@ -171,7 +171,7 @@ impl<'a> Cursor<'a> {
         };
         self.take_while(char::is_whitespace);
         let valid = hour < 24 && minute < 60 && second < 60;
-valid.then_some(((hour * 60 + minute) * 60 + second) * 1000 + millis)
+        valid.then_some(((hour * 60 + minute) * 60 + second) * 1000 + millis)
     }
 
     /// The number that comes next, if it has just `count` digits.

@@ -71,7 +71,8 @@ fn windows_follow_the_key_as_in_kafka_streams() {
         (WindowKind::Session, None, "session", b"k\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x02"),
     ] {
         source.window = Some(KeyWindow { kind, size_ms, bounds_selected: false });
-        let fields = format!(r#""key":"k","value":null,"window":{{"start":2,"end":5,"type":"{name}"}}"#);
+        let fields =
+            format!(r#""key":"k","value":null,"window":{{"start":2,"end":5,"type":"{name}"}}"#);
         let (record, row, written) = pass(&source, &fields);
         assert_eq!((&*record.key.unwrap(), &*row, written), (bytes, "k|null|2|5|no value", fields));
     }
@@ -89,9 +90,14 @@ fn a_header_column_takes_the_last_of_its_key() {
 #[test]
 fn a_bad_key_rejects_only_its_record() {
     let source = source("K BIGINT KEY; V INTEGER");
-    let record = |key: &[u8]| Record { key: Some(key.into()), value: Some(b"{\"v\":1}".into()), ..Record::default() };
+    let record = |key: &[u8]| Record {
+        key: Some(key.into()),
+        value: Some(b"{\"v\":1}".into()),
+        ..Record::default()
+    };
     let codec = TopicCodec::new(&source, &Topics::default()).unwrap();
-    let decoded = codec.decode(&[record(b"abc"), record(&7_i64.to_be_bytes())], &everything(&source));
+    let decoded =
+        codec.decode(&[record(b"abc"), record(&7_i64.to_be_bytes())], &everything(&source));
     assert_eq!(show(&source, &decoded), ["! key: a KAFKA BIGINT has 8 bytes, not 3", "7|1"]);
     assert_eq!(decoded.rejects[0].raw, b"abc");
 }

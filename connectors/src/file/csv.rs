@@ -152,8 +152,9 @@ impl Header {
             let Some(index) = index else { continue };
             let builder = builders[index].seek(row);
             let ty = builder.ty();
-            let is_string = *ty == SqlType::String && field.quoted && !self.quotes_everything;
-            let read = if field.text.is_empty() && !is_string {
+            let can_be_empty =
+                matches!(ty, SqlType::String | SqlType::Bytes) && !self.quotes_everything;
+            let read = if field.text.is_empty() && !(field.quoted && can_be_empty) {
                 builder.push_null();
                 Ok(())
             } else if ty.is_nested() {

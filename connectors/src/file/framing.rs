@@ -117,9 +117,9 @@ fn csv_end(bytes: &[u8], start: usize, delimiter: u8, ended: bool) -> Option<usi
             continue;
         }
         let close = closing_quote(&bytes[at..]).map(|len| at + len);
-        match close.map(|close| (close, bytes.get(close + 1))) {
+        match close.map(|close| (close, bytes[close + 1..].iter().find(|&&byte| byte != b' '))) {
             None | Some((_, None)) if !ended => return None,
-            Some((close, None | Some(b'\r' | b'\n' | b' '))) => at = close + 1,
+            Some((close, None | Some(b'\r' | b'\n'))) => at = close + 1,
             Some((close, Some(&next))) if next == delimiter => at = close + 1,
             // A stray quote spoils its own line, and not all those up to the next quote.
             _ => break,

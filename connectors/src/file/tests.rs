@@ -16,13 +16,17 @@ fn open(source: &Source, bytes: &[u8]) -> Result<(FileReader, RowDecoder), FileE
 fn drain(source: &Source, mut reader: FileReader, decoder: &RowDecoder) -> Vec<(u64, i64, String)> {
     let (mut rows, mut end) = (Vec::new(), None);
     while let Some(chunk) = reader.next_chunk().unwrap() {
-        assert!(end.replace(chunk.byte_range().end).is_none_or(|end| end == chunk.byte_range().start));
+        assert!(
+            end.replace(chunk.byte_range().end).is_none_or(|end| end == chunk.byte_range().start)
+        );
         let decoded = decoder.decode(&chunk);
         assert_eq!(chunk.record_count(), decoded.batch.len());
         assert!(decoded.rejects.iter().all(|reject| reject.raw == chunk.raw(reject.row)));
         let offsets = decoded.batch.columns.last().unwrap().to_data();
         let shown = show(source, &decoded).into_iter().enumerate();
-        rows.extend(shown.map(|(row, shown)| (chunk.line(row), offsets.buffer::<i64>(0)[row], shown)));
+        rows.extend(
+            shown.map(|(row, shown)| (chunk.line(row), offsets.buffer::<i64>(0)[row], shown)),
+        );
     }
     rows
 }
@@ -62,7 +66,8 @@ const CSV: &str = "item_id,name,price\n1,caf\u{e9} \u{1f600},1.5\n2,\"a,b\",\n";
 fn encodings_and_line_endings_change_nothing() {
     for text in [JSON, CSV] {
         let marked = format!("\u{feff}{text}");
-        let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+        let utf16 =
+            |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
         let forms: [Vec<u8>; _] = [
             text.into(),
             text.trim_end().into(),
@@ -117,10 +122,26 @@ fn separators_in_numbers_are_settled_by_the_file_or_refused() {
 #[test]
 fn dates_and_times_have_many_spellings() {
     let read = |ty: &str, text: &str| rows(&format!("A {ty}"), format!("a\n\"{text}\"")).remove(0);
-    for text in ["2024-03-25", "2024/3/25", "25.03.2024", "3/25/2024", "25 Mar 2024", "March 25th, 2024", "20240325", "19807"] {
+    for text in [
+        "2024-03-25",
+        "2024/3/25",
+        "25.03.2024",
+        "3/25/2024",
+        "25 Mar 2024",
+        "March 25th, 2024",
+        "20240325",
+        "19807",
+    ] {
         assert_eq!(read("DATE", text), "2024-03-25", "{text}");
     }
-    for text in ["2024-03-25T13:05:00Z", "2024-03-25 15:05:00.0001+02:00", "3/25/2024 1:05 PM", "Mon, 25 Mar 2024 13:05:00 GMT", "20240325T130500Z", "1711371900000"] {
+    for text in [
+        "2024-03-25T13:05:00Z",
+        "2024-03-25 15:05:00.0001+02:00",
+        "3/25/2024 1:05 PM",
+        "Mon, 25 Mar 2024 13:05:00 GMT",
+        "20240325T130500Z",
+        "1711371900000",
+    ] {
         assert_eq!(read("TIMESTAMP", text), "2024-03-25T13:05:00.000", "{text}");
     }
     assert!(read("DATE", "01/02/2024").contains("ambiguous"));
@@ -134,7 +155,10 @@ fn a_bad_record_keeps_its_place_and_spoils_no_other() {
     let source = source("A INTEGER; B STRING");
     let lines = |bytes: &[u8]| -> Vec<_> {
         let rows = located(&source, bytes).into_iter();
-        rows.map(|(line, _, row)| format!("{line} {}", if row.starts_with('!') { "!" } else { &row })).collect()
+        rows.map(|(line, _, row)| {
+            format!("{line} {}", if row.starts_with('!') { "!" } else { &row })
+        })
+        .collect()
     };
     let json = b"{\"b\":\"cut\",\"a\":\n\n{\"a\":2}\n{\"b\":\"\xff\"}\n{\"a\":3000000000}\nnull\n{\"b\":\"x\"}";
     assert_eq!(lines(json), ["1 !", "3 2|null", "4 !", "5 !", "6 !", "7 null|x"]);
@@ -227,7 +251,8 @@ fn a_deletion_shows_what_identifies_its_row() {
     let mut table = Source { kind: SourceKind::Table, ..source("K INTEGER KEY; V INTEGER") };
     let window = KeyWindow { kind: WindowKind::Session, size_ms: None, bounds_selected: true };
     let windowed = Source { window: Some(window), ..table.clone() };
-    let json = "{\"k\":1,\"v\":2}\n{\"k\":1,\"v\":2,\"windowstart\":3,\"windowend\":4,\"_deleted\":true}";
+    let json =
+        "{\"k\":1,\"v\":2}\n{\"k\":1,\"v\":2,\"windowstart\":3,\"windowend\":4,\"_deleted\":true}";
     assert_eq!(
         rewrite(&windowed, json, FileFormat::JsonLines),
         "{\"K\":1,\"V\":2}\n{\"K\":1,\"WINDOWSTART\":3,\"WINDOWEND\":4,\"_deleted\":true}\n"

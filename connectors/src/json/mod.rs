@@ -5,6 +5,7 @@
 
 mod general;
 mod names;
+mod plain;
 mod scan;
 mod shape;
 mod write;

@@ -27,7 +27,7 @@ pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
     next_special_near_end(bytes, at)
 }
 
-#[inline]
+#[inline(never)]
 fn next_special_near_end(bytes: &[u8], mut at: usize) -> usize {
     let Some(last) = bytes.len().checked_sub(16) else {
         let is_special = |&index: &usize| matches!(bytes[index], b'"' | b'\\' | ..0x20);
@@ -53,10 +53,11 @@ fn specials(block: &[u8; 16]) -> u32 {
     // SAFETY: every x86-64 processor has SSE2, and the load reads the 16 bytes of `block`.
     unsafe {
         let bytes = _mm_loadu_si128(block.as_ptr().cast());
-        let quotes = _mm_cmpeq_epi8(bytes, _mm_set1_epi8(b'"' as i8));
         let backslashes = _mm_cmpeq_epi8(bytes, _mm_set1_epi8(b'\\' as i8));
-        let controls = _mm_cmpeq_epi8(bytes, _mm_min_epu8(bytes, _mm_set1_epi8(0x1f)));
-        _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), controls)) as u32
+        // Flipping one bit swaps the quote with the space, which puts it next to the controls.
+        let flipped = _mm_xor_si128(bytes, _mm_set1_epi8(0x02));
+        let others = _mm_cmpeq_epi8(flipped, _mm_min_epu8(flipped, _mm_set1_epi8(0x20)));
+        _mm_movemask_epi8(_mm_or_si128(backslashes, others)) as u32
     }
 }
 
@@ -77,22 +78,39 @@ fn portable_specials(block: &[u8; 16]) -> u32 {
     bits(both as u64) | (bits((both >> 64) as u64) << 8)
 }
 
+/// The value and the length of the digits that start `block`, if there are from 1 to 15.
+#[inline(always)]
+pub(super) fn short_number(block: &[u8; 16]) -> Option<(u64, usize)> {
+    let (words, _) = block.as_chunks();
+    match leading_digits(words[0]) {
+        (_, 0) => None,
+        (high, 8) => {
+            let (low, count) = leading_digits(words[1]);
+            (count < 8).then(|| (high * POWERS_OF_TEN[count] + low, 8 + count))
+        }
+        short => Some(short),
+    }
+}
+
+/// The value and the number of the digits that start `bytes`.
+#[inline(always)]
+fn leading_digits(bytes: [u8; 8]) -> (u64, usize) {
+    let word = u64::from_le_bytes(bytes) ^ (ONES * u64::from(b'0'));
+    let over_nine = (word.wrapping_add(ONES * 0x76) | word) & HIGH_BITS;
+    let count = over_nine.trailing_zeros() / 8;
+    // Neighbours are combined in three steps: to two digits, to four, and to eight.
+    let word = word.unbounded_shl(64 - 8 * count);
+    let pairs = (word.wrapping_mul((10 << 8) + 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul((100 << 16) + 1) >> 16) & 0x0000_ffff_0000_ffff;
+    (fours.wrapping_mul((10_000 << 32) + 1) >> 32, count as usize)
+}
+
 /// Appends the digits at `at` to `value`, and gives it with their end. Over 19 digits in all wrap.
 #[inline(always)]
 pub(super) fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
     while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'0'));
-        let over_nine = (word.wrapping_add(ONES * 0x76) | word) & HIGH_BITS;
-        let count = over_nine.trailing_zeros() as usize / 8;
-        if count == 0 {
-            return (value, at);
-        }
-        // Neighbours are combined in three steps: to two digits, to four, and to eight.
-        let word = word << (64 - 8 * count);
-        let pairs = (word.wrapping_mul((10 << 8) + 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs.wrapping_mul((100 << 16) + 1) >> 16) & 0x0000_ffff_0000_ffff;
-        let eight = fours.wrapping_mul((10_000 << 32) + 1) >> 32;
-        value = value.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(eight);
+        let (more, count) = leading_digits(*word);
+        value = value.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(more);
         at += count;
         if count < 8 {
             return (value, at);

@@ -1,8 +1,8 @@
 //! The fast path for JSON objects, which bets that a record is shaped like those before it.
 //!
-//! For each field it remembers the text that last led from its value to the next one, such as
+//! For each field it remembers which came next, and the text that leads up to its value, such as
 //! `, "price": `. While the bet holds, one comparison stands in for parsing a key and looking it
-//! up, and only values are scanned. A lost bet costs one lookup, so any order of fields will do.
+//! up, and only values are scanned. A lost bet costs a few more, so any order of fields will do.
 //!
 //! Only the plainest values are read here. Any other goes to [`super::general`], and at the first
 //! sign of trouble so does the whole record: this path never rejects anything. It never reads
@@ -13,52 +13,64 @@ use millrace_columns::NARROW_DECIMAL_DIGITS;
 use millrace_plans::SqlType;
 
 use super::general::ObjectReader;
-use super::scan::{self, POWERS_OF_TEN};
+use super::plain;
 use crate::builder::{ColumnBuilder, roll_back};
 use crate::codec::Presence;
 use crate::scalar::integer_range;
 
 /// Objects that use their keys as data would otherwise fill the memory.
 const MAX_FIELDS: usize = 4096;
+/// The most leads to try after a lost bet. Beyond that, parsing the key is cheaper.
+const MAX_GUESSES: usize = 24;
 /// Stands for the field before the first, and the one after the last.
 const EDGE: usize = 0;
 
 /// What has been learnt about the records of one batch.
 pub(crate) struct Shapes<'a> {
     reader: &'a ObjectReader,
+    /// A name has one entry as the first field of a record and one as a later field, because
+    /// their leads differ.
     fields: Vec<Field>,
-    by_name: HashMap<Box<str>, usize>,
+    by_name: [HashMap<Box<str>, usize>; 2],
 }
 
 struct Field {
+    lead: Lead,
+    is_first: bool,
     kind: Kind,
     column: usize,
-    /// The text that followed its value last time, and the field that this led to.
-    gap: Gap,
+    /// The field that followed it last time.
     next: usize,
 }
 
 #[derive(Clone, Copy)]
+#[repr(u8)]
 enum Kind {
-    /// No column has this name.
-    Unknown,
     String,
     Bigint,
     /// An integer with these bounds.
     Bounded(i64, i64),
     Double,
-    Decimal {
-        precision: u32,
-        scale: u32,
-    },
+    /// A decimal of this scale, whose unscaled magnitude is under this limit.
+    Decimal(usize, u128),
     Boolean,
+    /// Of a type that has no plain values.
     Other,
+    /// Of a column that is only checked.
+    UnreadString,
+    UnreadBigint,
+    /// No column has this name.
+    Unknown,
+    Edge,
 }
 
 impl<'a> Shapes<'a> {
     pub(crate) fn new(reader: &'a ObjectReader) -> Self {
-        let edge = Field { kind: Kind::Unknown, column: 0, gap: Gap::NEVER, next: EDGE };
-        Self { reader, fields: vec![edge], by_name: HashMap::default() }
+        // A record may not go from edge to edge, so the first bet is on a field that never matches.
+        let edge =
+            Field { lead: Lead::NEVER, is_first: false, kind: Kind::Edge, column: 0, next: 1 };
+        let never = Field { kind: Kind::Unknown, ..edge };
+        Self { reader, fields: vec![edge, never], by_name: Default::default() }
     }
 
     /// Reads `text`, which is one whole record, into `row`.
@@ -86,28 +98,32 @@ impl<'a> Shapes<'a> {
         columns: &mut [ColumnBuilder],
     ) -> Option<usize> {
         let bytes = text.as_bytes();
-        let mut current = EDGE;
+        let (mut current, mut field) = (EDGE, &self.fields[EDGE]);
         loop {
-            let previous = &self.fields[current];
-            (current, at) = match previous.gap.is_at(bytes, at) {
-                true => (previous.next, at + previous.gap.len),
-                false => self.learn_gap(text, at, current)?,
+            let previous = std::mem::replace(&mut current, field.next);
+            field = &self.fields[current];
+            if field.lead.is_at(bytes, at) {
+                at += field.lead.len;
+            } else {
+                (current, at) = self.find_field(text, at, previous, columns)?;
+                field = &self.fields[current];
+            }
+            let end = match field.kind {
+                Kind::Edge => break,
+                Kind::Unknown => plain::any(bytes, at),
+                Kind::UnreadString => plain::string(bytes, at).map(|close| close + 1),
+                Kind::UnreadBigint => plain::integer(bytes, at).map(|(_, end)| end),
+                Kind::String => read_string(text, at, unfilled(&mut columns[field.column], row)?),
+                Kind::Bigint => {
+                    let column = unfilled(&mut columns[field.column], row)?;
+                    let (value, end) = plain::integer(bytes, at).unzip();
+                    value.inspect(|value| column.push_integer(*value)).and(end)
+                }
+                kind => read_rare(kind, text, at, unfilled(&mut columns[field.column], row)?),
             };
-            if current == EDGE {
-                break;
-            }
-            let field = &self.fields[current];
-            if let Kind::Unknown = field.kind {
-                at = skip_plain(bytes, at).or_else(|| self.read_other(text, at, None))?;
-                continue;
-            }
-            let column = &mut columns[field.column];
-            if column.len() > row {
-                return None; // A second field for this column.
-            }
-            at = match read_plain(field.kind, text, at, column.seek(row)) {
+            at = match end {
                 Some(end) => end,
-                None => self.read_other(text, at, Some((field.column, column)))?,
+                None => self.read_other(field, text, at, row, columns)?,
             };
         }
         at = skip_blanks(bytes, at);
@@ -118,54 +134,90 @@ impl<'a> Shapes<'a> {
         }
     }
 
-    /// Parses the text after the value of the field `previous`. Gives the next field, and the
-    /// start of its value.
+    /// Gives the field that follows the value of `previous`, and the start of its own value.
     #[inline(never)]
-    fn learn_gap(&mut self, text: &str, start: usize, previous: usize) -> Option<(usize, usize)> {
+    fn find_field(
+        &mut self,
+        text: &str,
+        at: usize,
+        previous: usize,
+        columns: &[ColumnBuilder],
+    ) -> Option<(usize, usize)> {
+        let is_first = previous == EDGE;
+        // A field that is missing is most often followed by one that was met just after it.
+        let mut guesses = (previous..self.fields.len()).chain(0..previous).take(MAX_GUESSES);
+        let guess = guesses.find(|&index| {
+            let field = &self.fields[index];
+            field.is_first == is_first && field.lead.is_at(text.as_bytes(), at)
+        });
+        let (next, end) = match guess {
+            Some(next) => (next, at + self.fields[next].lead.len),
+            None => self.learn_field(text, at, is_first, columns)?,
+        };
+        self.fields[previous].next = next;
+        Some((next, end))
+    }
+
+    fn learn_field(
+        &mut self,
+        text: &str,
+        start: usize,
+        is_first: bool,
+        columns: &[ColumnBuilder],
+    ) -> Option<(usize, usize)> {
         let bytes = text.as_bytes();
         let after = |token: u8, at: usize| {
             let at = skip_blanks(bytes, at);
             (bytes.get(at) == Some(&token)).then_some(at + 1)
         };
-        let (next, end) = match after(b'}', start).filter(|_| previous != EDGE) {
+        let (next, end) = match after(b'}', start).filter(|_| !is_first) {
             Some(end) => (EDGE, end),
             None => {
-                let opener = if previous == EDGE { b'{' } else { b',' };
-                let quote = after(b'"', after(opener, start)?)? - 1;
-                let close = plain_string(bytes, quote)?;
+                let quote = skip_blanks(bytes, after(if is_first { b'{' } else { b',' }, start)?);
+                let close = plain::string(bytes, quote)?;
                 let end = skip_blanks(bytes, after(b':', close + 1)?);
-                (self.field(&text[quote + 1..close])?, end)
+                (self.field_named(&text[quote + 1..close], is_first, columns)?, end)
             }
         };
-        let field = &mut self.fields[previous];
-        (field.gap, field.next) = (Gap::new(&bytes[start..end]), next);
+        self.fields[next].lead = Lead::new(&bytes[start..end]);
         Some((next, end))
     }
 
-    fn field(&mut self, name: &str) -> Option<usize> {
-        if let Some(&index) = self.by_name.get(name) {
+    fn field_named(
+        &mut self,
+        name: &str,
+        is_first: bool,
+        columns: &[ColumnBuilder],
+    ) -> Option<usize> {
+        let by_name = &mut self.by_name[usize::from(is_first)];
+        if let Some(&index) = by_name.get(name) {
             return Some(index);
         }
         if self.fields.len() == MAX_FIELDS {
             return None;
         }
         let (kind, column) = match self.reader.names.find(name) {
-            Some((column, _)) => (Kind::of(&self.reader.columns[column].ty), column),
+            Some((column, _)) => (Kind::of(&columns[column]), column),
             None => (Kind::Unknown, 0),
         };
-        self.by_name.insert(name.into(), self.fields.len());
-        self.fields.push(Field { kind, column, gap: Gap::NEVER, next: EDGE });
+        by_name.insert(name.into(), self.fields.len());
+        self.fields.push(Field { lead: Lead::NEVER, is_first, kind, column, next: EDGE });
         Some(self.fields.len() - 1)
     }
 
+    /// Reads a value that is not plain, and gives its end.
     #[inline(never)]
     fn read_other(
         &self,
+        field: &Field,
         text: &str,
         at: usize,
-        target: Option<(usize, &mut ColumnBuilder)>,
+        row: usize,
+        columns: &mut [ColumnBuilder],
     ) -> Option<usize> {
         let rest = text.get(at..)?;
+        let has_column = !matches!(field.kind, Kind::Unknown);
+        let target = has_column.then(|| (field.column, columns[field.column].seek(row)));
         if rest.starts_with("null") {
             target.into_iter().for_each(|(_, column)| column.push_null());
             return Some(at + "null".len());
@@ -175,18 +227,68 @@ impl<'a> Shapes<'a> {
     }
 }
 
+/// `column`, ready for `row`, unless an earlier field has filled that.
+#[inline(always)]
+fn unfilled<'c, 'a>(
+    column: &'c mut ColumnBuilder<'a>,
+    row: usize,
+) -> Option<&'c mut ColumnBuilder<'a>> {
+    (column.len() <= row).then(|| column.seek(row))
+}
+
+#[inline(always)]
+fn read_string(text: &str, at: usize, column: &mut ColumnBuilder) -> Option<usize> {
+    let close = plain::string(text.as_bytes(), at)?;
+    // SAFETY: there are quotes, which are whole characters, at `at` and at `close`.
+    column.push_string(unsafe { text.get_unchecked(at + 1..close) });
+    Some(close + 1)
+}
+
+/// Reads a plain value and gives its end. After `None`, nothing has been written. It is a call
+/// of its own to leave the loop for the commonest types its registers.
+#[inline(never)]
+fn read_rare(kind: Kind, text: &str, at: usize, column: &mut ColumnBuilder) -> Option<usize> {
+    let bytes = text.as_bytes();
+    match kind {
+        Kind::Bounded(least, greatest) => {
+            let (value, end) = plain::integer(bytes, at)?;
+            (least..=greatest).contains(&value).then(|| column.push_integer(value))?;
+            Some(end)
+        }
+        Kind::Double => {
+            let number = plain::number(bytes, at)?;
+            column.push_double(number.to_double().or_else(|| text[at..number.end].parse().ok())?);
+            Some(number.end)
+        }
+        Kind::Decimal(scale, limit) => {
+            let number = plain::number(bytes, at)?;
+            let unscaled = number.to_unscaled(scale);
+            column.push_unscaled(unscaled.filter(|unscaled| unscaled.unsigned_abs() < limit)?);
+            Some(number.end)
+        }
+        Kind::Boolean => {
+            let (value, end) = plain::boolean(bytes, at)?;
+            column.push_boolean(value);
+            Some(end)
+        }
+        _ => None,
+    }
+}
+
 impl Kind {
-    fn of(ty: &SqlType) -> Self {
-        match *ty {
-            SqlType::String => Self::String,
-            SqlType::Bigint | SqlType::Timestamp => Self::Bigint,
+    fn of(column: &ColumnBuilder) -> Self {
+        match *column.ty() {
+            SqlType::String if column.is_wanted() => Self::String,
+            SqlType::String => Self::UnreadString,
+            SqlType::Bigint | SqlType::Timestamp if column.is_wanted() => Self::Bigint,
+            SqlType::Bigint | SqlType::Timestamp => Self::UnreadBigint,
             SqlType::Integer | SqlType::Date | SqlType::Time => {
-                let (least, greatest) = integer_range(ty).into_inner();
+                let (least, greatest) = integer_range(column.ty()).into_inner();
                 Self::Bounded(least, greatest)
             }
             SqlType::Double => Self::Double,
             SqlType::Decimal { precision: precision @ ..=NARROW_DECIMAL_DIGITS, scale } => {
-                Self::Decimal { precision, scale }
+                Self::Decimal(scale as usize, 10_u128.pow(precision))
             }
             SqlType::Boolean => Self::Boolean,
             _ => Self::Other,
@@ -194,159 +296,60 @@ impl Kind {
     }
 }
 
-/// The text between two values, held so that it compares without a loop.
-struct Gap {
-    words: [u128; 2],
-    masks: [u128; 2],
+/// The text from the end of one value to the start of the next, held so that it compares
+/// without a loop.
+#[derive(Clone, Copy)]
+struct Lead {
+    words: [u64; 4],
+    masks: [u64; 4],
     len: usize,
 }
 
-impl Gap {
+impl Lead {
     /// Matches no text.
-    const NEVER: Self = Self { words: [1, 0], masks: [0, 0], len: 0 };
+    const NEVER: Self = Self { words: [1, 0, 0, 0], masks: [0; 4], len: 0 };
 
     fn new(text: &[u8]) -> Self {
         if text.len() > 32 {
             return Self::NEVER;
         }
-        Self { words: padded(text), masks: padded(&[0xff; 32][..text.len()]), len: text.len() }
+        let [words, masks] = [text, &[0xff; 32][..text.len()]].map(|bytes| {
+            let bytes = padded(bytes);
+            std::array::from_fn(|index| word(&bytes, index))
+        });
+        Self { words, masks, len: text.len() }
     }
 
     #[inline(always)]
     fn is_at(&self, bytes: &[u8], at: usize) -> bool {
-        let rest = &bytes[at..];
-        // A gap has no zero bytes, so it cannot match the padding.
-        let [low, high] = rest.first_chunk().map_or_else(|| padded(rest), words);
-        low & self.masks[0] == self.words[0] && high & self.masks[1] == self.words[1]
+        match bytes[at..].first_chunk() {
+            Some(block) => self.starts(block),
+            None => self.starts_tail(&bytes[at..]),
+        }
+    }
+
+    #[inline(always)]
+    fn starts(&self, block: &[u8; 32]) -> bool {
+        let differ = |index: usize| (word(block, index) & self.masks[index]) ^ self.words[index];
+        differ(0) | differ(1) == 0 && (self.len <= 16 || differ(2) | differ(3) == 0)
+    }
+
+    /// A lead has no zero bytes, so it cannot match the padding.
+    #[inline(never)]
+    fn starts_tail(&self, tail: &[u8]) -> bool {
+        self.starts(&padded(tail))
     }
 }
 
 #[inline(always)]
-fn words(bytes: &[u8; 32]) -> [u128; 2] {
-    let (halves, _) = bytes.as_chunks();
-    [u128::from_le_bytes(halves[0]), u128::from_le_bytes(halves[1])]
+fn word(block: &[u8; 32], index: usize) -> u64 {
+    u64::from_le_bytes(block.as_chunks().0[index])
 }
 
-#[inline(never)]
-fn padded(text: &[u8]) -> [u128; 2] {
+fn padded(text: &[u8]) -> [u8; 32] {
     let mut bytes = [0; 32];
     bytes[..text.len()].copy_from_slice(text);
-    words(&bytes)
-}
-
-/// Reads a value that needs no unescaping or coercion, and gives its end. After `None`, nothing
-/// has been written.
-#[inline(always)]
-fn read_plain(kind: Kind, text: &str, at: usize, column: &mut ColumnBuilder) -> Option<usize> {
-    let bytes = text.as_bytes();
-    match kind {
-        Kind::String => {
-            let close = plain_string(bytes, at)?;
-            // SAFETY: there are quotes, which are whole characters, at `at` and at `close`.
-            column.push_string(unsafe { text.get_unchecked(at + 1..close) });
-            Some(close + 1)
-        }
-        Kind::Bigint => {
-            let (value, end) = plain_integer(bytes, at)?;
-            column.push_integer(value);
-            Some(end)
-        }
-        Kind::Bounded(least, greatest) => {
-            let (value, end) = plain_integer(bytes, at)?;
-            (least..=greatest).contains(&value).then(|| column.push_integer(value))?;
-            Some(end)
-        }
-        Kind::Double => {
-            let number = plain_number(bytes, at)?;
-            column.push_double(if number.digits < 1 << f64::MANTISSA_DIGITS {
-                // Both are exact as doubles, so their quotient is correctly rounded.
-                let magnitude = number.digits as f64 / POWERS_OF_TEN[number.scale] as f64;
-                if number.negative { -magnitude } else { magnitude }
-            } else {
-                text[at..number.end].parse().ok()?
-            });
-            Some(number.end)
-        }
-        Kind::Decimal { precision, scale } => {
-            let number = plain_number(bytes, at)?;
-            let padding = POWERS_OF_TEN.get((scale as usize).checked_sub(number.scale)?)?;
-            let unscaled = i128::from(number.digits) * i128::from(*padding);
-            let fits = unscaled < 10_i128.pow(precision);
-            fits.then(|| column.push_unscaled(if number.negative { -unscaled } else { unscaled }))?;
-            Some(number.end)
-        }
-        Kind::Boolean => {
-            let (value, end) = plain_boolean(bytes, at)?;
-            column.push_boolean(value);
-            Some(end)
-        }
-        Kind::Unknown | Kind::Other => None,
-    }
-}
-
-#[inline]
-fn skip_plain(bytes: &[u8], at: usize) -> Option<usize> {
-    match bytes.get(at)? {
-        b'"' => plain_string(bytes, at).map(|close| close + 1),
-        b't' | b'f' => plain_boolean(bytes, at).map(|(_, end)| end),
-        _ => plain_number(bytes, at).map(|number| number.end),
-    }
-}
-
-/// The index of the closing quote of a string without escapes.
-#[inline(always)]
-fn plain_string(bytes: &[u8], at: usize) -> Option<usize> {
-    if bytes.get(at) != Some(&b'"') {
-        return None;
-    }
-    let close = scan::next_special(bytes, at + 1);
-    (bytes.get(close) == Some(&b'"')).then_some(close)
-}
-
-#[inline]
-fn plain_boolean(bytes: &[u8], at: usize) -> Option<(bool, usize)> {
-    match bytes[at..] {
-        [b't', b'r', b'u', b'e', ..] => Some((true, at + 4)),
-        [b'f', b'a', b'l', b's', b'e', ..] => Some((false, at + 5)),
-        _ => None,
-    }
-}
-
-/// A number of few enough digits for an `i64`, without an exponent.
-struct Number {
-    negative: bool,
-    digits: u64,
-    /// How many of the digits follow the point.
-    scale: usize,
-    end: usize,
-}
-
-const MAX_DIGITS: usize = 18;
-
-#[inline(always)]
-fn plain_number(bytes: &[u8], at: usize) -> Option<Number> {
-    let negative = *bytes.get(at)? == b'-';
-    let start = at + usize::from(negative);
-    let (mut digits, mut end) = scan::digits(bytes, start, 0);
-    let whole = end - start;
-    if whole == 0 || (bytes[start] == b'0' && whole > 1) {
-        return None;
-    }
-    let mut scale = 0;
-    if bytes.get(end) == Some(&b'.') {
-        let fraction = end + 1;
-        (digits, end) = scan::digits(bytes, fraction, digits);
-        scale = Some(end - fraction).filter(|scale| *scale > 0)?;
-    }
-    let plain = whole + scale <= MAX_DIGITS && !matches!(bytes.get(end), Some(b'e' | b'E'));
-    plain.then_some(Number { negative, digits, scale, end })
-}
-
-#[inline(always)]
-fn plain_integer(bytes: &[u8], at: usize) -> Option<(i64, usize)> {
-    let number = plain_number(bytes, at).filter(|number| number.scale == 0)?;
-    let magnitude = number.digits.cast_signed();
-    Some((if number.negative { -magnitude } else { magnitude }, number.end))
+    bytes
 }
 
 #[inline]

@@ -35,7 +35,11 @@ fn values_are_coerced_as_in_ksqldb() {
         ("DECIMAL(5, 3)", "1.5", "1.500"),
         ("DECIMAL(5, 1)", "1.500", "1.5"),
         ("DECIMAL(5, 1)", r#""-12e1""#, "-120.0"),
-        ("DECIMAL(42, 1)", "12345678901234567890123456789012345678901", "12345678901234567890123456789012345678901.0"),
+        (
+            "DECIMAL(42, 1)",
+            "12345678901234567890123456789012345678901",
+            "12345678901234567890123456789012345678901.0",
+        ),
         ("STRING", "1.50", "1.50"),
         ("STRING", r#"{ "k" : [1, "a b"] }"#, r#"{"k":[1,"a b"]}"#),
         ("STRING", r#"["x",[true,null]]"#, "[x, [true, null]]"),
@@ -94,7 +98,10 @@ const COLUMNS: &str = "I INTEGER; L BIGINT; D DOUBLE; M DECIMAL(20, 3); S STRING
 fn field() -> impl Strategy<Value = String> {
     let pick = |choices: &'static [&str]| select(choices).prop_map(str::to_owned);
     let number = || "-?(0|[1-9][0-9]{0,19})(\\.[0-9]{1,4})?";
-    let odd = pick(&["null", "01", "-", "1.", "1e2", "-0", "NaN", "nul", "truer", "\"7\"", "\"\t\"", "[1,\n2]", "{}", ""]);
+    let odd = pick(&[
+        "null", "01", "-", "1.", "1e2", "-0", "NaN", "nul", "truer", "\"7\"", "\"\t\"", "[1,\n2]",
+        "{}", "",
+    ]);
     let name = pick(&["i", "L", "d", "m", "s", "S", "b", "t", "a", "r", "other", "\\u0069"]);
     let pair = prop_oneof![
         8 => (pick(&["i", "l", "L", "d", "s", "other"]), number()),
@@ -121,6 +128,7 @@ proptest! {
     #[test]
     fn the_fast_path_agrees_with_the_general_one(
         records in prop::collection::vec(record(), 1..12),
+        wanted in prop::collection::vec(prop::bool::weighted(0.8), 10),
         dialect in select(vec![Dialect::Topic, Dialect::File(Default::default())]),
     ) {
         // Each record comes twice, so that the second is read on the strength of the first.
@@ -129,8 +137,8 @@ proptest! {
         let text = utf8(&input).unwrap();
         let columns = source(COLUMNS).record_columns();
         let reader = ObjectReader::new(&columns, dialect);
-        let mut fast = builders(&columns, std::iter::repeat(true), 0, Some(&input));
-        let mut general = builders(&columns, std::iter::repeat(true), 0, None);
+        let mut fast = builders(&columns, wanted.clone(), 0, Some(&input));
+        let mut general = builders(&columns, wanted, 0, None);
         let (mut shapes, mut at, mut rows) = (Shapes::new(&reader), 0, 0);
         for (row, line) in text.split_inclusive('\n').enumerate() {
             let is_good = reader.read_record(line, row, &mut general).is_ok();
@@ -168,7 +176,8 @@ fn the_fast_path_takes_ordinary_records() {
     let reader = ObjectReader::new(&columns, Dialect::Topic);
     let mut columns = builders(&columns, std::iter::repeat(true), 0, None);
     let mut shapes = Shapes::new(&reader);
-    let lines = [r#"{"i":1,"s":"a","m":1.5}"#, r#"{ "s": "\n", "x": [], "i": null }"#, r#"{"a":[1]}"#];
+    let lines =
+        [r#"{"i":1,"s":"a","m":1.5}"#, r#"{ "s": "\n", "x": [], "i": null }"#, r#"{"a":[1]}"#];
     for (row, line) in lines.into_iter().enumerate() {
         assert_eq!(shapes.read_line(line, 0, row, &mut columns), Some(line.len()), "{line}");
     }

@@ -10,7 +10,7 @@ use crate::number;
 /// Writes the rows of some columns as objects.
 pub(crate) struct ObjectWriter<'a> {
     /// Each column, after the text that leads up to its value.
-    fields: Vec<(Vec<u8>, Cells<'a>)>,
+    fields: Vec<(Lead, Cells<'a>)>,
 }
 
 impl<'a> ObjectWriter<'a> {
@@ -22,7 +22,7 @@ impl<'a> ObjectWriter<'a> {
             let mut lead = vec![if index == 0 { b'{' } else { b',' }];
             write_string(&column.name, &mut lead);
             lead.push(b':');
-            (lead, Cells::new(array, &column.ty, style))
+            (Lead::new(lead), Cells::new(array, &column.ty, style))
         });
         Self { fields: fields.collect() }
     }
@@ -33,10 +33,37 @@ impl<'a> ObjectWriter<'a> {
             out.push(b'{');
         }
         for (lead, cells) in &self.fields {
-            out.extend_from_slice(lead);
+            lead.write(out);
             write_value(cells, row, out);
         }
         out.push(b'}');
+    }
+}
+
+/// The text before a field's value.
+struct Lead {
+    /// The text, and zeros up to [`Self::BLOCK`] bytes.
+    padded: Vec<u8>,
+    padding: usize,
+}
+
+impl Lead {
+    const BLOCK: usize = 32;
+
+    fn new(mut text: Vec<u8>) -> Self {
+        let padding = Self::BLOCK.saturating_sub(text.len());
+        text.resize(text.len() + padding, 0);
+        Self { padded: text, padding }
+    }
+
+    /// A copy of fixed size and a truncation beat a copy of variable size.
+    #[inline(always)]
+    fn write(&self, out: &mut Vec<u8>) {
+        match self.padded.as_array::<{ Self::BLOCK }>() {
+            Some(block) => out.extend_from_slice(block),
+            None => out.extend_from_slice(&self.padded),
+        }
+        out.truncate(out.len() - self.padding);
     }
 }
 
