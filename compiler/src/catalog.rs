@@ -1,6 +1,6 @@
 //! The names that statements define: streams and tables, types and SQL functions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use millrace_plans::{Column, MAX_DECIMAL_PRECISION, MAX_TYPE_DEPTH, Source, SqlType};
@@ -29,6 +29,7 @@ const PRIMITIVE_TYPES: [(&str, SqlType); 11] = [
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     pub(crate) sources: BTreeMap<String, Arc<Source>>,
+    pub(crate) inferred_keys: BTreeSet<String>,
     pub(crate) types: BTreeMap<String, SqlType>,
     pub(crate) functions: BTreeMap<String, Arc<SqlFunction>>,
 }
@@ -55,6 +56,12 @@ impl Catalog {
     /// The streams and tables, by name.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.sources.values().map(Arc::as_ref)
+    }
+
+    /// True if `source` comes from a query beyond ksqlDB's dialect, where NULL is a key like any
+    /// other.
+    pub(crate) fn has_inferred_key(&self, source: &str) -> bool {
+        self.inferred_keys.contains(source)
     }
 
     /// The SQL function called `name`, in upper case.
@@ -119,7 +126,7 @@ impl Catalog {
         fields: &[ast::TypedName],
         noun: &str,
     ) -> Result<Vec<Column>, Diagnostic> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = BTreeSet::new();
         let resolve = |ast::TypedName { name, ty }: &ast::TypedName| {
             if !seen.insert(name.text.clone()) {
                 let message = format!("{noun} `{}` is declared twice", name.text);

@@ -33,7 +33,9 @@ impl Execution<'_> {
         let plan =
             Plan { statement: print_create_as(create), create: Some(sink), query: Some(query) };
         let outcome = self.install(plan, span)?;
-        self.session.declarations.remove(name);
+        if planned.key_is_inferred {
+            self.session.catalog.inferred_keys.insert(name.clone());
+        }
         Ok(outcome)
     }
 

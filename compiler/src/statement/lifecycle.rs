@@ -45,6 +45,7 @@ impl Execution<'_> {
         }
         let topic = TopicInfo { partitions: source.partitions, replicas: source.replicas };
         self.session.topics.insert(source.topic.clone(), topic);
+        self.forget(&source.name);
         self.session.catalog.sources.insert(source.name.clone(), Arc::new(source.clone()));
         Ok(Outcome::Planned(plan))
     }
@@ -126,9 +127,14 @@ impl Execution<'_> {
         if let Some(index) = self.session.creator_of(&name.text) {
             self.session.plans.remove(index);
         }
-        self.session.catalog.sources.remove(&name.text);
-        self.session.declarations.remove(&name.text);
+        self.forget(&name.text);
         Ok(Outcome::Dropped(name.text.clone()))
+    }
+
+    fn forget(&mut self, source: &str) {
+        self.session.catalog.sources.remove(source);
+        self.session.catalog.inferred_keys.remove(source);
+        self.session.declarations.remove(source);
     }
 
     /// The source called `name`, unless that is the built-in processing log.
