@@ -119,3 +119,24 @@ pub(crate) fn unescape(text: &str) -> Result<Cow<'_, str>, String> {
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned().into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_authority_that_is_no_server_has_no_host() {
+        let server = |text| Uri::parse(text).map(|uri| (uri.host, uri.port)).unwrap();
+        assert_eq!(server("ftp://[::1]:21/"), (Some("[::1]"), Some(21)));
+        assert_eq!(server("//192.0.2.7:"), (Some("192.0.2.7"), None));
+        assert_eq!(server("http://under_score.example:80/"), (None, None));
+        assert_eq!(server("mailto:ann@example.com"), (None, None));
+    }
+
+    #[test]
+    fn what_java_refuses_is_refused() {
+        for text in ["http://example.com/a b", "http://", ":a", "1a:b", "/%é", "/[x]", "#a#b"] {
+            assert!(Uri::parse(text).is_err(), "{text}");
+        }
+    }
+}
