@@ -137,6 +137,7 @@ pub static AGGREGATES: &[AggregateFunction] = &[
         limit_property: Some("ksql.functions.collect_set.limit"),
         resolve: |args| of_one(args, |ty| Some(SqlType::array(ty))),
         build: |request| tally(Report::Values, request),
+        build_distinct: Some(|request| tally(Report::Values, request)),
         ..USUAL
     },
     AggregateFunction {

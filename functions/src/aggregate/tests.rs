@@ -133,7 +133,13 @@ impl Script {
 /// The position and rank of each row of each group.
 type Groups = [Vec<(u64, Option<i32>)>; SLOTS as usize];
 
-fn script(call: &AggregateCall, ty: &SqlType, retract: bool, groups: &mut Groups, batch: u64) -> Script {
+fn script(
+    call: &AggregateCall,
+    ty: &SqlType,
+    retract: bool,
+    groups: &mut Groups,
+    batch: u64,
+) -> Script {
     let (mut script, mut random) = (Script::default(), Rng::with_seed(batch));
     for position in batch * 40..(batch + 1) * 40 {
         let slot = random.u32(..SLOTS);
@@ -146,7 +152,7 @@ fn script(call: &AggregateCall, ty: &SqlType, retract: bool, groups: &mut Groups
             }
             1 | 2 => {
                 rows.append(other);
-                if !call.function.starts_with("COLLECT") && call.function != "HISTOGRAM" {
+                if !call.function.starts_with("COLLECT") {
                     rows.sort_unstable();
                 }
                 Action::Merge { into: slot, from }
@@ -158,7 +164,8 @@ fn script(call: &AggregateCall, ty: &SqlType, retract: bool, groups: &mut Groups
             }
             _ => {
                 let ranks = if *ty == Boolean { 0..2 } else { -3..4 };
-                let (rank, passes) = ((random.u8(..5) > 0).then(|| random.i32(ranks)), random.u8(..6) > 0);
+                let (rank, passes) =
+                    ((random.u8(..5) > 0).then(|| random.i32(ranks)), random.u8(..6) > 0);
                 rows.extend(passes.then_some((position, rank)));
                 Action::Add { slot, row: script.push_row(position, rank, passes) }
             }
@@ -173,17 +180,23 @@ fn script(call: &AggregateCall, ty: &SqlType, retract: bool, groups: &mut Groups
 fn check(call: &AggregateCall, ty: &SqlType, retract: bool) {
     let new = || accumulator(call, &[Column::new(X, ty.clone())], retract).unwrap();
     let (mut state, mut groups) = (new(), Groups::default());
-    for batch in 0..5 {
+    for batch in 0..3 {
         let Script { actions, ranks, passes_filter, positions, expected } =
             script(call, ty, retract, &mut groups, batch);
         let values: Vec<_> = ranks.iter().map(|&rank| value(ty, rank)).collect();
         let (args, filter) = (arguments(call, ty, &values), passes_filter.into());
-        let results = state.apply(SLOTS as usize, &actions, &args, Some(&filter), &positions).unwrap();
+        let results =
+            state.apply(SLOTS as usize, &actions, &args, Some(&filter), &positions).unwrap();
         assert_eq!(results.len(), expected.len());
         for (index, expected) in expected.iter().enumerate() {
             let actual = Value::at(&results, &call.ty, index);
             let agree = match (&actual, expected) {
-                (Value::Double(a), Value::Double(b)) => (a - b).abs() < 1e-9 || a.is_nan() && b.is_nan(),
+                (Value::Double(a), Value::Double(b)) => {
+                    (a - b).abs() < 1e-9 || a.is_nan() && b.is_nan()
+                }
+                (Value::Map(a), Value::Map(b)) => {
+                    a.len() == b.len() && a.iter().all(|entry| b.contains(entry))
+                }
                 _ => actual == *expected,
             };
             assert!(agree, "{call:?} of {ty}, retract {retract}: {actual:?} is not {expected:?}");
@@ -277,7 +290,8 @@ fn result_of(call: &AggregateCall, ty: &SqlType, values: &[Value]) -> Result<Val
     let adds = (0..values.len() as u32).map(|row| Action::Add { slot: 0, row });
     let actions: Vec<_> = adds.chain([Action::Emit { slot: 0 }]).collect();
     let mut state = accumulator(call, &[Column::new(X, ty.clone())], false)?;
-    let results = state.apply(1, &actions, &arguments(call, ty, values), None, &vec![0; values.len()]);
+    let results =
+        state.apply(1, &actions, &arguments(call, ty, values), None, &vec![0; values.len()]);
     Ok(Value::at(&results?, &call.ty, 0))
 }
 

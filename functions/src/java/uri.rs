@@ -75,7 +75,8 @@ fn is_scheme(text: &str) -> bool {
 
 /// The host and port of an authority, if it has that form.
 fn server(authority: &str) -> Option<(&str, Option<i32>)> {
-    let address = authority.split_once('@').map_or(authority, |(_, address)| address);
+    let (user, address) = authority.split_once('@').unwrap_or(("", authority));
+    require(!user.contains(['[', ']']))?;
     let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if !address.ends_with(']') => (host, port),
         _ => (address, ""),

@@ -67,7 +67,7 @@ impl<'a> Moment<'a> {
             Field::WeekOfMonth => {
                 (date?.days - week_start(date?.days + 1 - i64::from(date?.day))) / 7 + 1
             }
-            Field::AlignedWeekOfMonth => date?.day.div_ceil(7).into(),
+            Field::AlignedDayOfWeek => ((date?.day - 1) % 7 + 1).into(),
             Field::DayOfYear => date?.days - days_from_civil(date?.year, 1, 1) + 1,
             Field::DayOfMonth => date?.day.into(),
             Field::DayOfWeek => day_of_week(date?.days),

@@ -97,7 +97,8 @@ enum Field {
     Month,
     WeekOfYear,
     WeekOfMonth,
-    AlignedWeekOfMonth,
+    /// In weeks that start with the month.
+    AlignedDayOfWeek,
     DayOfYear,
     DayOfMonth,
     /// From 1 for Sunday.

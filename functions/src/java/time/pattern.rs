@@ -84,7 +84,7 @@ fn field(letter: char, count: usize) -> Result<Item, String> {
         ('M' | 'L', ..=5) => name(Field::Month),
         ('w', ..=2) => number(Field::WeekOfYear, 2, Sign::Never),
         ('W', 1) => number(Field::WeekOfMonth, 1, Sign::Never),
-        ('F', 1) => small(Field::AlignedWeekOfMonth),
+        ('F', 1) => small(Field::AlignedDayOfWeek),
         ('D', 1) => small(Field::DayOfYear),
         ('D', ..=3) => number(Field::DayOfYear, 3, Sign::Never),
         ('d', ..=2) => small(Field::DayOfMonth),
