@@ -58,7 +58,7 @@ impl Execution<'_> {
         query: &ast::Query,
         target: Target,
     ) -> Result<PlannedQuery, Vec<Diagnostic>> {
-        let mut planned = super::pending::plan(query, target, &self.context())?;
+        let mut planned = crate::query::plan(query, target, &self.context())?;
         self.remarks.append(&mut planned.warnings);
         Ok(planned)
     }

@@ -9,7 +9,6 @@ mod formats;
 mod insert_into;
 mod insert_values;
 mod lifecycle;
-mod pending;
 mod properties;
 mod schemas;
 #[cfg(test)]

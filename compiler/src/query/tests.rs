@@ -1,0 +1,1 @@
+//! Plans of whole queries.
