@@ -3,6 +3,7 @@
 use millrace_plans::{Branch, Expr, OnNull, Operator, Projection, SqlType};
 
 use super::Id;
+pub(crate) use crate::expr::{is_null, not};
 
 /// A computed column.
 pub(crate) fn projection(name: &str, expr: Expr) -> Projection {
@@ -18,12 +19,8 @@ pub(crate) fn test(operator: Operator, args: impl Into<Vec<Expr>>) -> Expr {
     operator.call(args.into(), SqlType::Boolean, OnNull::Declared)
 }
 
-pub(crate) fn is_null(value: Expr) -> Expr {
-    test(Operator::IsNull, [value])
-}
-
 pub(crate) fn is_not_null(value: Expr) -> Expr {
-    test(Operator::Not, [is_null(value)])
+    not(is_null(value))
 }
 
 /// `CASE WHEN when THEN then ELSE otherwise END`.
@@ -40,7 +37,7 @@ pub(crate) fn or_else(column: &str, otherwise: Expr) -> Expr {
 pub(crate) fn all_same(left: &[Id], right: &[Id]) -> Vec<Expr> {
     let same = |(left, right)| {
         let differ = test(Operator::IsDistinctFrom, [Expr::column(left), Expr::column(right)]);
-        test(Operator::Not, [differ])
+        not(differ)
     };
     left.iter().zip(right).map(same).collect()
 }

@@ -175,7 +175,10 @@ fn join_keys(join: &Join, left: &Facts, right: &Facts) -> Vec<Vec<Id>> {
         let respelt: Vec<_> = keys
             .iter()
             .flat_map(|key| {
-                [respell(key, &right_columns, &left_columns), respell(key, &left_columns, &right_columns)]
+                [
+                    respell(key, &right_columns, &left_columns),
+                    respell(key, &left_columns, &right_columns),
+                ]
             })
             .collect();
         for key in respelt {
@@ -188,6 +191,7 @@ fn join_keys(join: &Join, left: &Facts, right: &Facts) -> Vec<Vec<Id>> {
 }
 
 fn respell(key: &[Id], from: &[Id], to: &[Id]) -> Vec<Id> {
-    let spell = |id: &Id| from.iter().position(|other| other == id).map_or(id, |at| &to[at]).clone();
+    let spell =
+        |id: &Id| from.iter().position(|other| other == id).map_or(id, |at| &to[at]).clone();
     super::exprs::distinct(key.iter().map(spell))
 }

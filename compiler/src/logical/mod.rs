@@ -126,7 +126,9 @@ impl Node {
 
     /// Takes the inputs out, leaving a node that must get new ones and be rebuilt.
     pub(crate) fn take_inputs<const N: usize>(&mut self) -> [Node; N] {
-        std::mem::take(&mut self.inputs).try_into().expect("an operation fixes its number of inputs")
+        std::mem::take(&mut self.inputs)
+            .try_into()
+            .expect("an operation fixes its number of inputs")
     }
 
     /// The same operation over other inputs.

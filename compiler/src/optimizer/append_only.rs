@@ -13,7 +13,8 @@ pub(super) fn cheapen(mut node: Node, _: &mut Definitions) -> Result<Node, Diagn
         top.leaders_only = top.limit.is_some();
         // Arrival settles ties without comparing rows, and is what deduplication by time means.
         if top.ranking == Ranking::RowNumber {
-            let by_time = top.order.last().filter(|key| input.facts.event_times.contains(&key.column));
+            let by_time =
+                top.order.last().filter(|key| input.facts.event_times.contains(&key.column));
             let wants_latest = by_time.is_some_and(|key| key.descending);
             top.ties = if wants_latest { Ties::Later } else { Ties::Earlier };
         }

@@ -41,10 +41,12 @@ fn fold_expr(expr: &mut Expr, definitions: &Definitions) -> bool {
     }
     // What is left under a Try is a failure, which each row must still report.
     let hides_failure = matches!(expr, Expr::Try(inner) if !matches!(**inner, Expr::Literal(_)));
-    if !constant || hides_failure || matches!(expr, Expr::Lambda { .. }) || !is_deterministic(expr) {
+    if !constant || hides_failure || matches!(expr, Expr::Lambda { .. }) || !is_deterministic(expr)
+    {
         return false;
     }
-    let literal = evaluate_constant(expr).ok().and_then(|v| v.to_literal(&definitions.type_of(expr)));
+    let literal =
+        evaluate_constant(expr).ok().and_then(|v| v.to_literal(&definitions.type_of(expr)));
     if let Some(literal) = literal
         && literal.value.as_ref().is_none_or(|text| text.len() <= MAX_LITERAL_BYTES)
     {

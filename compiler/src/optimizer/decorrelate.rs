@@ -72,13 +72,15 @@ fn add_value(
     };
 
     let ty = definitions.column_type(&column).clone();
-    let (count, only) = (definitions.column("ROWS", SqlType::Bigint), definitions.column_like(&column));
+    let (count, only) =
+        (definitions.column("ROWS", SqlType::Bigint), definitions.column_like(&column));
     let calls = vec![
         aggregate_call(&count, "COUNT", Vec::new(), SqlType::Bigint),
         aggregate_call(&only, "ATTR", vec![Expr::column(&column)], ty.clone()),
     ];
     // The key's columns are copied because one of them may be `column`, which is defined anew.
-    let (Lifted { node: inner, terms }, key) = copied(Lifted { node: inner, terms }, &key, definitions);
+    let (Lifted { node: inner, terms }, key) =
+        copied(Lifted { node: inner, terms }, &key, definitions);
     let counted = inner.then(plain_aggregate(key, calls), origin.part("rows"));
     let one = Expr::literal(SqlType::Bigint, 1);
     let several = exprs::test(Operator::Greater, [Expr::column(count), one]);
@@ -171,7 +173,9 @@ fn lift(mut node: Node, definitions: &mut Definitions) -> Option<Lifted> {
         Operation::Distinct(columns) => columns,
         Operation::TopN(top) => &mut top.partition,
         Operation::Aggregate { aggregate, .. }
-            if !aggregate.group.is_empty() && aggregate.window.is_none() && !aggregate.reject_null_groups =>
+            if !aggregate.group.is_empty()
+                && aggregate.window.is_none()
+                && !aggregate.reject_null_groups =>
         {
             &mut aggregate.group
         }

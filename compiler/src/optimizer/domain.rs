@@ -34,7 +34,10 @@ impl Domain {
     pub(super) fn evaluate(&self, mut node: Node, definitions: &mut Definitions) -> Evaluated {
         if node.outer.is_empty() {
             let (values, copies) = self.read(definitions);
-            return Ok((values.join(JoinKind::Inner, node, Vec::new(), self.origin.part("join")), copies));
+            return Ok((
+                values.join(JoinKind::Inner, node, Vec::new(), self.origin.part("join")),
+                copies,
+            ));
         }
         match &node.operation {
             Operation::Join(join) if matches!(join.method, Method::Maintained(_)) => {
@@ -95,12 +98,14 @@ impl Domain {
     fn evaluate_union(&self, mut node: Node, definitions: &mut Definitions) -> Evaluated {
         let Operation::Union(union) = &mut node.operation else { unreachable!("it is a union") };
         let mut inputs = Vec::new();
-        for (input, branch) in std::mem::take(&mut node.inputs).into_iter().zip(&mut union.branches) {
+        for (input, branch) in std::mem::take(&mut node.inputs).into_iter().zip(&mut union.branches)
+        {
             let (input, copies) = self.evaluate(input, definitions)?;
             branch.extend(copies);
             inputs.push(input);
         }
-        let copies: Vec<_> = self.values.columns.iter().map(|id| definitions.column_like(id)).collect();
+        let copies: Vec<_> =
+            self.values.columns.iter().map(|id| definitions.column_like(id)).collect();
         union.columns.extend_from_slice(&copies);
         Ok((node.with_inputs(inputs), copies))
     }
@@ -123,7 +128,8 @@ impl Domain {
             let rows = input.compute(vec![exprs::projection(&real, exprs::boolean(true))]);
             let (values, all) = self.read(definitions);
             let on = exprs::all_same(&all, &copies);
-            (input, copies) = (values.join(JoinKind::Left, rows, on, node.origin.part("padded")), all);
+            (input, copies) =
+                (values.join(JoinKind::Left, rows, on, node.origin.part("padded")), all);
             aggregate.keep_empty_groups = false;
             for call in &mut aggregate.aggregates {
                 let terms = [exprs::is_not_null(Expr::column(&real))].into_iter();

@@ -29,7 +29,8 @@ pub(super) fn expire(mut node: Node, definitions: &mut Definitions) -> Result<No
                 Lateness::Implicit => IMPLICIT_GRACE_MS,
                 Lateness::GraceMs(grace_ms) => grace_ms,
             };
-            if join.kind != JoinKind::Inner || !(left.facts.append_only && right.facts.append_only) {
+            if join.kind != JoinKind::Inner || !(left.facts.append_only && right.facts.append_only)
+            {
                 return Ok(node);
             }
             join.expiry = [(left, right), (right, left)]
@@ -67,7 +68,8 @@ fn by_range(
     conditions.iter().find_map(|term| {
         let (lesser, greater, _) = exprs::ordering(term)?;
         let ((time, time_shift), (ceiling, ceiling_shift)) = (shifted(lesser)?, shifted(greater)?);
-        let is_time = matches!(definitions.column_type(ceiling), SqlType::Bigint | SqlType::Timestamp);
+        let is_time =
+            matches!(definitions.column_type(ceiling), SqlType::Bigint | SqlType::Timestamp);
         let after_ms = ceiling_shift.checked_sub(time_shift)?.max(0).checked_add(grace_ms)?;
         (is_time && own.columns.contains(ceiling) && other.facts.event_times.contains(time))
             .then(|| Expiry { column: ceiling.clone(), after_ms })

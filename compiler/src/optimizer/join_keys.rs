@@ -15,7 +15,8 @@ pub(super) fn find(mut node: Node, definitions: &mut Definitions) -> Result<Node
     if conditions.iter().filter_map(equality).any(|found| found.nulls_match) {
         // One rule about NULL holds for the whole key, so each plain `=` needs a condition too.
         join.nulls_match = true;
-        join.conditions.extend(join.keys.iter().map(|(id, _)| exprs::is_not_null(Expr::column(id))));
+        join.conditions
+            .extend(join.keys.iter().map(|(id, _)| exprs::is_not_null(Expr::column(id))));
     }
 
     let mut pairs = Vec::new();

@@ -43,7 +43,8 @@ pub(super) fn remove(mut node: Node, definitions: &mut Definitions) -> Result<No
     for (side, role) in [(0, "left_unmatched"), (1, "right_unmatched")] {
         if join.keeps_unmatched()[side] {
             let unmatched = against_pairs(&sides[side], JoinKind::Anti, role, definitions);
-            let null = |id: &Id| exprs::projection(id, Expr::null(definitions.column_type(id).clone()));
+            let null =
+                |id: &Id| exprs::projection(id, Expr::null(definitions.column_type(id).clone()));
             inputs.push(unmatched.compute(sides[1 - side].columns.iter().map(null).collect()));
         }
     }

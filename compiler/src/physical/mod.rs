@@ -78,7 +78,8 @@ impl Lowering<'_> {
                     self.shared.insert(shared.index, rows);
                 }
                 let rows = &self.shared[&shared.index];
-                let names = shared.columns.iter().map(|(id, inner)| (id.clone(), rows.names.of(inner)));
+                let names =
+                    shared.columns.iter().map(|(id, inner)| (id.clone(), rows.names.of(inner)));
                 Ok(Rows { names: names.collect(), ..rows.clone() })
             }
             Operation::Filter(terms) => {
@@ -117,7 +118,9 @@ impl Lowering<'_> {
                 let rows = self.narrowed(&node.inputs[0])?;
                 self.steps.add(role, Op::Distinct, &[&rows], rows.names.clone())
             }
-            Operation::Recurse { union, distinct, max_rounds } => self.recurse(node, union, *distinct, *max_rounds),
+            Operation::Recurse { union, distinct, max_rounds } => {
+                self.recurse(node, union, *distinct, *max_rounds)
+            }
             Operation::RowsSoFar { of, columns } => Ok(self.rows_so_far(of, columns)),
         }
     }
@@ -138,8 +141,13 @@ impl Lowering<'_> {
                 read.push(column.clone());
             }
         }
-        let key = if is_held { source.key_indexes().iter().map(|&at| read[at].name.clone()).collect() } else { Vec::new() };
-        let names: Names = columns.iter().map(|(id, column)| (id.clone(), column.name.clone())).collect();
+        let key = if is_held {
+            source.key_indexes().iter().map(|&at| read[at].name.clone()).collect()
+        } else {
+            Vec::new()
+        };
+        let names: Names =
+            columns.iter().map(|(id, column)| (id.clone(), column.name.clone())).collect();
         let step = millrace_plans::Scan {
             source: source.name.clone(),
             kind: source.kind,
@@ -165,7 +173,11 @@ impl Lowering<'_> {
         }
         let mut names = Names::default();
         let column = |id: &Id| match computed.iter().find(|column| column.name == *id) {
-            Some(column) => Projection { name: names.add(id), expr: rows.names.expr(&column.expr), from_key: column.from_key },
+            Some(column) => Projection {
+                name: names.add(id),
+                expr: rows.names.expr(&column.expr),
+                from_key: column.from_key,
+            },
             None => rows.names.copy(id, &names.add(id)),
         };
         let columns = node.columns.iter().map(column).collect();
@@ -191,14 +203,16 @@ impl Lowering<'_> {
 
     fn aggregate(&mut self, node: &Node, aggregate: &Aggregate, bounds: &[Id]) -> Lowered {
         let mut rows = self.node(&node.inputs[0])?;
-        let mut names: Names = bounds.iter().cloned().zip([WINDOWSTART, WINDOWEND].map(String::from)).collect();
+        let mut names: Names =
+            bounds.iter().cloned().zip([WINDOWSTART, WINDOWEND].map(String::from)).collect();
         // The step names its group columns as its input does, so they must differ from one another
         // and from its window bounds.
         let mut taken = names.all(bounds);
         taken.extend(rows.names.all(&aggregate.group));
         if crate::logical::exprs::distinct(taken.clone()).len() < taken.len() {
             let mut apart = names.clone();
-            let columns: Vec<_> = node.inputs[0].columns.iter().map(|id| (apart.add(id), id.clone())).collect();
+            let columns: Vec<_> =
+                node.inputs[0].columns.iter().map(|id| (apart.add(id), id.clone())).collect();
             rows = self.steps.rename(rows, &columns)?;
         }
         let group = rows.names.all(&aggregate.group);

@@ -11,13 +11,28 @@ use crate::logical::{Id, Node, Union};
 use crate::{Diagnostic, Span};
 
 impl Lowering<'_> {
-    pub(super) fn recurse(&mut self, node: &Node, union: &Union, distinct: bool, max_rounds: u32) -> Lowered {
+    pub(super) fn recurse(
+        &mut self,
+        node: &Node,
+        union: &Union,
+        distinct: bool,
+        max_rounds: u32,
+    ) -> Lowered {
         let mut names = Names::default();
         let columns: Vec<_> = union.columns.iter().map(|id| names.add(id)).collect();
         let base = self.named(&node.inputs[0], &columns, &union.branches[0])?;
         let step = self.steps.reserve(&node.origin.role);
-        let output = Output { columns: base.output.columns.clone(), shape: Shape::Changes, arranged_by: None };
-        let so_far = Rows { step: step.clone(), output, names: names.clone(), recursion: Some(step.clone()) };
+        let output = Output {
+            columns: base.output.columns.clone(),
+            shape: Shape::Changes,
+            arranged_by: None,
+        };
+        let so_far = Rows {
+            step: step.clone(),
+            output,
+            names: names.clone(),
+            recursion: Some(step.clone()),
+        };
         self.recursions.insert(union.columns[0].clone(), so_far);
 
         self.steps.pin(&base);
@@ -49,7 +64,11 @@ impl Lowering<'_> {
 }
 
 /// The recursion that a step with these inputs is part of, if any.
-pub(super) fn enclosing(op: &Op, inputs: &[&Rows], query: Span) -> Result<Option<String>, Diagnostic> {
+pub(super) fn enclosing(
+    op: &Op,
+    inputs: &[&Rows],
+    query: Span,
+) -> Result<Option<String>, Diagnostic> {
     let mut recursions = inputs.iter().filter_map(|input| input.recursion.as_ref());
     let Some(recursion) = recursions.next() else { return Ok(None) };
     if !op.can_recurse() || recursions.any(|other| other != recursion) {
@@ -62,7 +81,11 @@ pub(super) fn enclosing(op: &Op, inputs: &[&Rows], query: Span) -> Result<Option
 
 /// Refuses a join in which more of a recursion's rows would mean fewer results, because such a
 /// recursion may have no least solution.
-pub(super) fn check_monotonic(kind: JoinKind, [left, right]: &[Rows; 2], span: Span) -> Result<(), Diagnostic> {
+pub(super) fn check_monotonic(
+    kind: JoinKind,
+    [left, right]: &[Rows; 2],
+    span: Span,
+) -> Result<(), Diagnostic> {
     use JoinKind::*;
     let negates_left = matches!(kind, Right | Full) && left.recursion.is_some();
     let negates_right = matches!(kind, Left | Full | Anti) && right.recursion.is_some();
@@ -70,5 +93,6 @@ pub(super) fn check_monotonic(kind: JoinKind, [left, right]: &[Rows; 2], span: S
         return Ok(());
     }
     let message = "a recursive query cannot test for the absence of its own rows";
-    Err(Diagnostic::error("invalid-recursion", span, message).with_help("UNION already leaves out the rows found before"))
+    Err(Diagnostic::error("invalid-recursion", span, message)
+        .with_help("UNION already leaves out the rows found before"))
 }

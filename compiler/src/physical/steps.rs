@@ -123,7 +123,13 @@ impl Steps {
         unique(role, &mut self.taken)
     }
 
-    pub(super) fn add_reserved(&mut self, name: String, op: Op, inputs: &[&Rows], names: Names) -> Lowered {
+    pub(super) fn add_reserved(
+        &mut self,
+        name: String,
+        op: Op,
+        inputs: &[&Rows],
+        names: Names,
+    ) -> Lowered {
         let recursion = super::recursion::enclosing(&op, inputs, self.query)?;
         let output = self.output(&op, inputs)?;
         let inputs = inputs.iter().map(|input| input.step.clone()).collect();
@@ -139,9 +145,15 @@ impl Steps {
     }
 
     fn output(&self, op: &Op, inputs: &[&Rows]) -> Result<Output, Diagnostic> {
-        op.output(&inputs.iter().map(|input| &input.output).collect::<Vec<_>>()).map_err(|message| {
-            Diagnostic::error("internal", self.query, format!("a planned step cannot run: {message}"))
-        })
+        op.output(&inputs.iter().map(|input| &input.output).collect::<Vec<_>>()).map_err(
+            |message| {
+                Diagnostic::error(
+                    "internal",
+                    self.query,
+                    format!("a planned step cannot run: {message}"),
+                )
+            },
+        )
     }
 
     /// Keeps later projections from being merged into a step.
@@ -151,11 +163,17 @@ impl Steps {
 
     /// Takes out the steps that are the body of `recursion`.
     pub(super) fn take_body(&mut self, recursion: &str) -> Vec<Step> {
-        let body = self.list.extract_if(.., |(_, rows)| rows.recursion.as_deref() == Some(recursion));
+        let body =
+            self.list.extract_if(.., |(_, rows)| rows.recursion.as_deref() == Some(recursion));
         body.map(|(step, _)| step).collect()
     }
 
-    pub(super) fn project(&mut self, rows: &Rows, columns: Vec<Projection>, names: Names) -> Lowered {
+    pub(super) fn project(
+        &mut self,
+        rows: &Rows,
+        columns: Vec<Projection>,
+        names: Names,
+    ) -> Lowered {
         self.add("project", Op::Project(Project { columns, rekey: false }), &[rows], names)
     }
 
@@ -163,7 +181,8 @@ impl Steps {
     pub(super) fn keep(&mut self, rows: Rows, ids: &[Id]) -> Lowered {
         let used = rows.names.all(ids);
         let kept = rows.output.columns.iter().filter(|column| used.contains(&column.name));
-        let columns: Vec<_> = kept.map(|c| exprs::projection(&c.name, Expr::column(&c.name))).collect();
+        let columns: Vec<_> =
+            kept.map(|c| exprs::projection(&c.name, Expr::column(&c.name))).collect();
         if columns.len() == rows.output.columns.len() {
             return Ok(rows);
         }
@@ -209,7 +228,8 @@ impl Steps {
 
     /// A new last step with the same rows.
     pub(super) fn repeat(&mut self, rows: Rows) -> Lowered {
-        let same = rows.output.columns.iter().map(|c| exprs::projection(&c.name, Expr::column(&c.name)));
+        let same =
+            rows.output.columns.iter().map(|c| exprs::projection(&c.name, Expr::column(&c.name)));
         self.project(&rows, same.collect(), rows.names.clone())
     }
 
@@ -222,10 +242,16 @@ impl Steps {
 
 /// Gives a step that lists its columns the `wanted` ones, each a new name and an old one.
 fn relist(op: &mut Op, wanted: &[(&String, &String)]) -> bool {
-    fn pick<T: Clone>(columns: &mut Vec<T>, wanted: &[(&String, &String)], name: fn(&mut T) -> &mut String) {
+    fn pick<T: Clone>(
+        columns: &mut Vec<T>,
+        wanted: &[(&String, &String)],
+        name: fn(&mut T) -> &mut String,
+    ) {
         let mut old = std::mem::take(columns);
         for (new_name, old_name) in wanted {
-            let found = old.iter_mut().find_map(|column| (name(column) == *old_name).then(|| column.clone()));
+            let found = old
+                .iter_mut()
+                .find_map(|column| (name(column) == *old_name).then(|| column.clone()));
             columns.extend(found.map(|mut column| {
                 name(&mut column).clone_from(new_name);
                 column
@@ -236,7 +262,10 @@ fn relist(op: &mut Op, wanted: &[(&String, &String)]) -> bool {
         Op::Project(project) => {
             // A computed column that is wanted twice must still be computed once.
             let is_computed = |name: &String| {
-                project.columns.iter().any(|c| c.name == *name && !matches!(c.expr, Expr::Column(_)))
+                project
+                    .columns
+                    .iter()
+                    .any(|c| c.name == *name && !matches!(c.expr, Expr::Column(_)))
             };
             let mut seen = HashSet::new();
             if wanted.iter().any(|(_, old)| !seen.insert(old) && is_computed(old)) {

@@ -103,7 +103,8 @@ impl<'a> Binder<'a> {
         query: &ast::Query,
         target: Target,
     ) -> Result<(Node, Outputs, Option<u64>), Vec<Diagnostic>> {
-        let plain_limit = query.limit.filter(|_| query.order_by.is_empty() && query.offset.is_none());
+        let plain_limit =
+            query.limit.filter(|_| query.order_by.is_empty() && query.offset.is_none());
         let ends_after = plain_limit.filter(|_| target == Target::User).map(|limit| limit.count);
         if let (Some(limit), Target::Sink(_)) = (plain_limit, target) {
             let message = "LIMIT without ORDER BY ends a query, and this one must keep running";
@@ -155,18 +156,20 @@ impl<'a> Binder<'a> {
         limit: Option<ast::RowCount>,
     ) -> Result<Selection, Diagnostic> {
         self.beyond_dialect |= !query.order_by.is_empty() || query.offset.is_some();
-        let emit_final = query.emit.filter(|emit| emit.kind == EmitKind::Final).map(|emit| emit.span);
-        let (mut selection, order) = self.with(query.with.as_ref(), |binder| match &query.body {
-            QueryBody::Select(select) => binder.select(select, &query.order_by, emit_final),
-            body => {
-                if let Some(span) = emit_final {
-                    return Err(super::grouping::final_needs_window(span));
+        let emit_final =
+            query.emit.filter(|emit| emit.kind == EmitKind::Final).map(|emit| emit.span);
+        let (mut selection, order) =
+            self.with(query.with.as_ref(), |binder| match &query.body {
+                QueryBody::Select(select) => binder.select(select, &query.order_by, emit_final),
+                body => {
+                    if let Some(span) = emit_final {
+                        return Err(super::grouping::final_needs_window(span));
+                    }
+                    let selection = binder.body(body)?;
+                    let order = sort_by_outputs(&query.order_by, &selection.outputs.items)?;
+                    Ok((selection, order))
                 }
-                let selection = binder.body(body)?;
-                let order = sort_by_outputs(&query.order_by, &selection.outputs.items)?;
-                Ok((selection, order))
-            }
-        })?;
+            })?;
         if limit.is_some() || query.offset.is_some() {
             let offset = query.offset.map_or(0, |offset| offset.count);
             let origin = self.origin("limit", limit.map_or(query.span, |limit| limit.span));
@@ -200,7 +203,13 @@ impl<'a> Binder<'a> {
 }
 
 /// The `count` rows that follow the first `offset`.
-fn leading(node: Node, order: Vec<SortKey>, offset: u64, count: Option<u64>, origin: Origin) -> Node {
+fn leading(
+    node: Node,
+    order: Vec<SortKey>,
+    offset: u64,
+    count: Option<u64>,
+    origin: Origin,
+) -> Node {
     if count == Some(0) {
         return node.filter(vec![exprs::boolean(false)]);
     }
@@ -241,8 +250,12 @@ pub(super) fn output_named<'n>(
     mut names: impl ExactSizeIterator<Item = &'n str>,
 ) -> Result<Option<usize>, Diagnostic> {
     match &expr.kind {
-        ExprKind::Literal(Literal::Integer(position)) => position_in(*position, names.len(), expr.span).map(Some),
-        ExprKind::Column { qualifier: None, name } => Ok(names.position(|other| other == name.text)),
+        ExprKind::Literal(Literal::Integer(position)) => {
+            position_in(*position, names.len(), expr.span).map(Some)
+        }
+        ExprKind::Column { qualifier: None, name } => {
+            Ok(names.position(|other| other == name.text))
+        }
         _ => Ok(None),
     }
 }

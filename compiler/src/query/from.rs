@@ -38,7 +38,8 @@ impl Input {
     /// True for a table that is read by its name, as opposed to a query over one.
     pub(super) fn is_declared_table(&self) -> bool {
         let is_named = !self.sources.is_empty();
-        is_named && matches!(&self.node.operation, Operation::Scan(scan) if scan.source.kind == SourceKind::Table)
+        is_named
+            && matches!(&self.node.operation, Operation::Scan(scan) if scan.source.kind == SourceKind::Table)
     }
 }
 
@@ -75,14 +76,17 @@ impl Binder<'_> {
         let mut names = std::collections::HashSet::new();
         columns.retain(|column| names.insert(column.name.clone()));
 
-        let with_id = |column: Column| (self.definitions.column(&column.name, column.ty.clone()), column);
+        let with_id =
+            |column: Column| (self.definitions.column(&column.name, column.ty.clone()), column);
         let columns: Vec<_> = columns.into_iter().map(with_id).collect();
         let field = |(index, (id, column)): (usize, &(Id, Column))| {
             let role = match source.columns.get(index).map(|declared| &declared.role) {
                 Some(ColumnRole::Key) => FieldRole::Key,
                 Some(ColumnRole::RowId) => FieldRole::RowId,
                 Some(_) => FieldRole::Value,
-                None if [WINDOWSTART, WINDOWEND].contains(&column.name.as_str()) => FieldRole::Bound,
+                None if [WINDOWSTART, WINDOWEND].contains(&column.name.as_str()) => {
+                    FieldRole::Bound
+                }
                 None => FieldRole::Pseudo,
             };
             Field::new(Some(&alias.text), &column.name, id, role)

@@ -28,7 +28,8 @@ pub(super) fn check_clauses(
 }
 
 pub(super) fn final_needs_window(span: Span) -> Diagnostic {
-    let message = "EMIT FINAL needs a WINDOW in the same SELECT, because only a window's result is final";
+    let message =
+        "EMIT FINAL needs a WINDOW in the same SELECT, because only a window's result is final";
     Diagnostic::error("clause-needs-aggregation", span, message)
 }
 
@@ -49,12 +50,17 @@ impl Binder<'_> {
         if let (Some((_, span, _)), []) = (group.first(), &clauses.found.aggregates[..]) {
             let message = "GROUP BY needs an aggregate function in SELECT or HAVING";
             let error = Diagnostic::error("clause-needs-aggregation", *span, message);
-            self.dialect_refusals.push(error.with_help("SELECT DISTINCT gives each combination once"));
+            self.dialect_refusals
+                .push(error.with_help("SELECT DISTINCT gives each combination once"));
         }
         let is_outer = |id: &str| self.outer.iter().any(|outer| outer.field(id).is_some());
         let is_known = |id: &str| node.columns.iter().any(|own| own == id) || is_outer(id);
-        if let Some((_, span, text)) = group.iter().find(|(key, ..)| !key.columns().into_iter().all(is_known)) {
-            let message = format!("`{text}` is not known until the rows are grouped, so it cannot group them");
+        if let Some((_, span, text)) =
+            group.iter().find(|(key, ..)| !key.columns().into_iter().all(is_known))
+        {
+            let message = format!(
+                "`{text}` is not known until the rows are grouped, so it cannot group them"
+            );
             return Err(Diagnostic::error("aggregate-misplaced", *span, message));
         }
         let (computed, columns) = self.key_columns(&node, group, clauses);
@@ -87,8 +93,10 @@ impl Binder<'_> {
             keep_empty_groups: as_ksqldb && !is_stream,
         };
         let bounds = clauses.found.bounds.clone();
-        let window = window.map(|window| WindowKey { window: key_window(window), bounds: bounds.clone() });
-        let origin = self.origin("aggregate", select.window.map_or(select.span, |window| window.span));
+        let window =
+            window.map(|window| WindowKey { window: key_window(window), bounds: bounds.clone() });
+        let origin =
+            self.origin("aggregate", select.window.map_or(select.span, |window| window.span));
         let node = node.compute(computed).then(Operation::Aggregate { aggregate, bounds }, origin);
         Ok((node, RecordKey { columns, window, is_replaced: false }))
     }
@@ -96,14 +104,21 @@ impl Binder<'_> {
     fn window(&mut self, window: ast::Window, emit_final: bool) -> Result<Window, Diagnostic> {
         let invalid = |span, message: &str| Err(Diagnostic::error("invalid-window", span, message));
         let (length, bounds) = match window.shape {
-            WindowShape::Tumbling { size } => (size, WindowBounds::Tumbling { size_ms: size.millis() }),
+            WindowShape::Tumbling { size } => {
+                (size, WindowBounds::Tumbling { size_ms: size.millis() })
+            }
             WindowShape::Hopping { size, advance } => {
                 let (size_ms, advance_ms) = (size.millis(), advance.millis());
                 if size_ms > 0 && !(1..=size_ms).contains(&advance_ms) {
-                    return invalid(advance.span, "ADVANCE BY must be more than 0 and at most the SIZE");
+                    return invalid(
+                        advance.span,
+                        "ADVANCE BY must be more than 0 and at most the SIZE",
+                    );
                 }
                 if size_ms / advance_ms.max(1) > MAX_WINDOWS_PER_RECORD {
-                    let message = format!("a record would fall in more than {MAX_WINDOWS_PER_RECORD} windows");
+                    let message = format!(
+                        "a record would fall in more than {MAX_WINDOWS_PER_RECORD} windows"
+                    );
                     return invalid(advance.span, &message);
                 }
                 (size, WindowBounds::Hopping { size_ms, advance_ms })
@@ -119,13 +134,25 @@ impl Binder<'_> {
             None => (IMPLICIT_GRACE_MS - length.millis()).max(0),
         };
         if window.grace.is_none() && grace_ms > 0 {
-            self.warnings.push(super::risks::implicit_grace(window.span, "aggregate holds each window"));
+            self.warnings
+                .push(super::risks::implicit_grace(window.span, "aggregate holds each window"));
         }
-        let least_retention = length.millis().saturating_add(window.grace.map_or(0, ast::Duration::millis));
-        if let Some(retention) = window.retention.filter(|retention| retention.millis() < least_retention) {
-            return invalid(retention.span, "RETENTION must be at least the window's length plus its grace");
+        let least_retention =
+            length.millis().saturating_add(window.grace.map_or(0, ast::Duration::millis));
+        if let Some(retention) =
+            window.retention.filter(|retention| retention.millis() < least_retention)
+        {
+            return invalid(
+                retention.span,
+                "RETENTION must be at least the window's length plus its grace",
+            );
         }
-        Ok(Window { bounds, grace_ms, retention_ms: window.retention.map(ast::Duration::millis), emit_final })
+        Ok(Window {
+            bounds,
+            grace_ms,
+            retention_ms: window.retention.map(ast::Duration::millis),
+            emit_final,
+        })
     }
 }
 
@@ -139,11 +166,17 @@ fn key_window(window: Window) -> KeyWindow {
 }
 
 /// Refuses clauses that still read a column which has no single value in a group.
-fn check_grouped(group: &[Id], namespace: &Namespace, clauses: &mut Clauses) -> Result<(), Diagnostic> {
-    let mut read: Vec<Id> = clauses.exprs_mut().flat_map(|expr| Expr::columns(expr)).map(str::to_owned).collect();
+fn check_grouped(
+    group: &[Id],
+    namespace: &Namespace,
+    clauses: &mut Clauses,
+) -> Result<(), Diagnostic> {
+    let mut read: Vec<Id> =
+        clauses.exprs_mut().flat_map(|expr| Expr::columns(expr)).map(str::to_owned).collect();
     read.extend(clauses.found.subqueries.iter().flat_map(|pending| pending.node.outer.clone()));
     let read = exprs::distinct(read);
-    let ungrouped: Vec<_> = read.iter().filter(|id| !group.contains(id)).filter_map(|id| namespace.field(id)).collect();
+    let ungrouped: Vec<_> =
+        read.iter().filter(|id| !group.contains(id)).filter_map(|id| namespace.field(id)).collect();
     let Some(first) = ungrouped.first() else { return Ok(()) };
     let mention = clauses.found.mentions.iter().rfind(|(id, _)| *id == first.id);
     let span = mention.map_or(clauses.items[0].span, |(_, span)| *span);
@@ -153,6 +186,7 @@ fn check_grouped(group: &[Id], namespace: &Namespace, clauses: &mut Clauses) -> 
         _ => format!("columns {} are", names.join(", ")),
     };
     let message = format!("{subject} neither in GROUP BY nor inside an aggregate function");
-    let help = "group by it, or pick one of its values with an aggregate such as LATEST_BY_OFFSET or MAX";
+    let help =
+        "group by it, or pick one of its values with an aggregate such as LATEST_BY_OFFSET or MAX";
     Err(Diagnostic::error("not-grouped", span, message).with_help(help))
 }

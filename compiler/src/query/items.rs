@@ -34,7 +34,8 @@ impl Item {
 
     pub(super) fn typed(&self, definitions: &Definitions) -> Typed {
         let ty = definitions.column_type(&self.id).clone();
-        let expr = if self.is_untyped_null { Expr::null(ty.clone()) } else { Expr::column(&self.id) };
+        let expr =
+            if self.is_untyped_null { Expr::null(ty.clone()) } else { Expr::column(&self.id) };
         Typed { expr, ty, is_untyped_null: self.is_untyped_null }
     }
 }
@@ -50,7 +51,11 @@ pub(super) struct Selected {
 pub(super) enum Naming {
     Given(String),
     /// Named after a column. ksqlDB puts the qualifier in front if `is_prefixed`.
-    Column { qualifier: Option<String>, name: String, is_prefixed: bool },
+    Column {
+        qualifier: Option<String>,
+        name: String,
+        is_prefixed: bool,
+    },
     /// Named after a struct's field, with a number if that name is taken.
     Field(String),
     /// KSQL_COL_0 and so on.
@@ -81,7 +86,9 @@ impl ClauseScope<'_, '_> {
                 };
                 Ok(vec![Selected { value, naming, span, is_from_star: false }])
             }
-            SelectItem::AllColumns { qualifier, .. } => self.all_columns(qualifier.as_ref(), new_keys, span),
+            SelectItem::AllColumns { qualifier, .. } => {
+                self.all_columns(qualifier.as_ref(), new_keys, span)
+            }
             SelectItem::AllFields { value, .. } => {
                 let bound = self.value(value)?;
                 let SqlType::Struct(fields) = &bound.ty else {
@@ -89,8 +96,12 @@ impl ClauseScope<'_, '_> {
                     return Err(Diagnostic::error("type-mismatch", value.span, message));
                 };
                 let select = |field: &millrace_plans::Column| {
-                    let expr = Expr::Field { value: Box::new(bound.expr.clone()), name: field.name.clone() };
-                    let (value, naming) = (Typed::new(expr, field.ty.clone()), Naming::Given(field.name.clone()));
+                    let expr = Expr::Field {
+                        value: Box::new(bound.expr.clone()),
+                        name: field.name.clone(),
+                    };
+                    let (value, naming) =
+                        (Typed::new(expr, field.ty.clone()), Naming::Given(field.name.clone()));
                     Selected { value, naming, span, is_from_star: false }
                 };
                 Ok(fields.iter().map(select).collect())
@@ -101,9 +112,14 @@ impl ClauseScope<'_, '_> {
     fn naming(&self, expr: &ast::Expr) -> Naming {
         match &expr.kind {
             ExprKind::Column { qualifier, name } => {
-                let namesakes = self.namespace.fields.iter().filter(|field| field.name == name.text);
+                let namesakes =
+                    self.namespace.fields.iter().filter(|field| field.name == name.text);
                 let qualifier = qualifier.as_ref().map(|qualifier| qualifier.text.clone());
-                Naming::Column { qualifier, name: name.text.clone(), is_prefixed: namesakes.count() > 1 }
+                Naming::Column {
+                    qualifier,
+                    name: name.text.clone(),
+                    is_prefixed: namesakes.count() > 1,
+                }
             }
             ExprKind::Field { name, .. } => Naming::Field(name.text.clone()),
             _ => Naming::Numbered,
@@ -136,7 +152,9 @@ impl ClauseScope<'_, '_> {
                 && match field.role {
                     FieldRole::Key | FieldRole::Value | FieldRole::Bound => true,
                     // ksqlDB has made a join's pseudo columns into values by the time it rekeys.
-                    FieldRole::Pseudo => is_new_key(field) || (new_keys.is_some() && namespace.is_join()),
+                    FieldRole::Pseudo => {
+                        is_new_key(field) || (new_keys.is_some() && namespace.is_join())
+                    }
                     FieldRole::JoinKey => in_dialect,
                     FieldRole::RowId => false,
                 }
@@ -144,13 +162,17 @@ impl ClauseScope<'_, '_> {
         let mut fields: Vec<_> = namespace.fields.iter().filter(is_listed).collect();
         if new_keys.is_some() {
             // The old key follows its source's values.
-            let source = |field: &Field| namespace.qualifiers.iter().position(|q| Some(q) == field.qualifier.as_ref());
+            let source = |field: &Field| {
+                namespace.qualifiers.iter().position(|q| Some(q) == field.qualifier.as_ref())
+            };
             fields.sort_by_key(|field| (source(field), field.role == FieldRole::Key));
         }
 
-        let computed = new_keys.into_iter().flatten().filter(|key| !matches!(key.value.expr, Expr::Column(_)));
+        let computed =
+            new_keys.into_iter().flatten().filter(|key| !matches!(key.value.expr, Expr::Column(_)));
         let computed = computed.filter(|key| qualifier.is_none() && !key.value.is_untyped_null);
-        let mut selected: Vec<_> = computed.map(|key| (key.value.clone(), self.naming(key.written))).collect();
+        let mut selected: Vec<_> =
+            computed.map(|key| (key.value.clone(), self.naming(key.written))).collect();
         for Field { qualifier, name, id, .. } in fields {
             self.found.mentions.push((id.clone(), span));
             let (qualifier, name) = (qualifier.clone(), name.clone());
@@ -164,11 +186,13 @@ impl ClauseScope<'_, '_> {
 
 /// The name of each item. Beyond ksqlDB's dialect, a column keeps its bare name unless another
 /// item has that name too.
-pub(super) fn names(items: &[Selected], namespace: &Namespace, beyond_dialect: bool) -> Vec<String> {
+pub(super) fn names(
+    items: &[Selected],
+    namespace: &Namespace,
+    beyond_dialect: bool,
+) -> Vec<String> {
     let is_shared = |name: &str| {
-        let has_name = |item: &&Selected| {
-            matches!(&item.naming, Naming::Given(own) | Naming::Column { name: own, .. } if own == name)
-        };
+        let has_name = |item: &&Selected| matches!(&item.naming, Naming::Given(own) | Naming::Column { name: own, .. } if own == name);
         items.iter().filter(has_name).count() > 1
     };
     let mut generated: Vec<String> = Vec::new();
@@ -182,7 +206,9 @@ pub(super) fn names(items: &[Selected], namespace: &Namespace, beyond_dialect: b
                 return qualifier.map_or(name.clone(), |qualifier| format!("{qualifier}_{name}"));
             }
             Naming::Field(name) => unused_name(name, is_taken),
-            Naming::Numbered => first_unused((0..).map(|number| format!("KSQL_COL_{number}")), is_taken),
+            Naming::Numbered => {
+                first_unused((0..).map(|number| format!("KSQL_COL_{number}")), is_taken)
+            }
         };
         generated.push(new.clone());
         new
@@ -196,6 +222,9 @@ pub(super) fn unused_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String
     first_unused([name.to_owned()].into_iter().chain(numbered), is_taken)
 }
 
-fn first_unused(mut names: impl Iterator<Item = String>, is_taken: impl Fn(&str) -> bool) -> String {
+fn first_unused(
+    mut names: impl Iterator<Item = String>,
+    is_taken: impl Fn(&str) -> bool,
+) -> String {
     names.find(|name| !is_taken(name)).expect("there are more names than columns")
 }

@@ -26,7 +26,8 @@ impl Binder<'_> {
             JoinCondition::On(on) => {
                 for term in and_terms(on) {
                     let mut found = Found::default();
-                    let bound = self.scope(&namespace, &mut found, Allowed::ROW).condition(term, "ON")?;
+                    let bound =
+                        self.scope(&namespace, &mut found, Allowed::ROW).condition(term, "ON")?;
                     left.node = found.apply_subqueries(left.node);
                     right.node = found.apply_subqueries(right.node);
                     if found.subqueries.is_empty() {
@@ -45,7 +46,8 @@ impl Binder<'_> {
                 for name in names {
                     let ids = [field_of(&left, name)?, field_of(&right, name)?];
                     let [first, second] = ids.each_ref().map(|id| self.typed(id));
-                    let equal = expr::binary(BinaryOp::Equal, first, second, name.span, self.semantics())?;
+                    let equal =
+                        expr::binary(BinaryOp::Equal, first, second, name.span, self.semantics())?;
                     conditions.push(equal.expr);
                     using.push((name, ids));
                 }
@@ -63,10 +65,13 @@ impl Binder<'_> {
         };
         let bound = Join::new(kind, self.method(join, &left, &right, equality.as_ref())?);
         let sources = [&left.sources[..], &right.sources].concat();
-        let role = right.namespace.qualifiers.first().map_or("join".into(), |q| format!("join_{q}"));
+        let role =
+            right.namespace.qualifiers.first().map_or("join".into(), |q| format!("join_{q}"));
         let origin = self.origin(&role, join.span);
         let (mut node, key, key_equivalents) = match equality {
-            Some(equality) => self.join_on_key(bound, left, right, equality, &mut namespace, origin),
+            Some(equality) => {
+                self.join_on_key(bound, left, right, equality, &mut namespace, origin)
+            }
             None => {
                 let is_lookup = bound.method == Method::Lookup;
                 let mask = if is_lookup && kind == JoinKind::Left {
@@ -94,7 +99,8 @@ impl Binder<'_> {
         right: &Input,
         equality: Option<&KeyEquality>,
     ) -> Result<Method, Diagnostic> {
-        let [left_is_stream, right_is_stream] = [left, right].map(|side| side.node.facts.append_only);
+        let [left_is_stream, right_is_stream] =
+            [left, right].map(|side| side.node.facts.append_only);
         let timing = join.within.map(|within| within.span).or(join.grace.map(|grace| grace.span));
         if let Some(span) = timing.filter(|_| !(left_is_stream && right_is_stream)) {
             let message = "WITHIN and GRACE PERIOD apply only to a join of two streams";
@@ -121,7 +127,9 @@ impl Binder<'_> {
             if equality.is_left_key {
                 return Ok(Method::Tables { left_primary_key: None });
             }
-            if matches!(join.kind, ast::JoinKind::Inner | ast::JoinKind::Left) && left.key.window.is_none() {
+            if matches!(join.kind, ast::JoinKind::Inner | ast::JoinKind::Left)
+                && left.key.window.is_none()
+            {
                 let key = left.key.columns.iter().map(|column| column.value.clone());
                 return Ok(Method::Tables { left_primary_key: Some(key.collect()) });
             }
@@ -132,7 +140,8 @@ impl Binder<'_> {
 
     fn window_method(&mut self, within: ast::Within, grace_ms: Option<i64>) -> Method {
         let (before_ms, after_ms) = (within.before.millis(), within.after.millis());
-        let implicit_ms = IMPLICIT_GRACE_MS.saturating_sub(before_ms.saturating_add(after_ms)).max(0);
+        let implicit_ms =
+            IMPLICIT_GRACE_MS.saturating_sub(before_ms.saturating_add(after_ms)).max(0);
         if grace_ms.is_none() && implicit_ms > 0 {
             self.warnings.push(super::risks::implicit_grace(within.span, "join holds its rows"));
         }
@@ -151,7 +160,8 @@ impl Binder<'_> {
         if mask.is_empty() {
             return node;
         }
-        let (node, matches) = node.with_columns([exprs::conjunction(mask)], "MATCHES", &mut self.definitions);
+        let (node, matches) =
+            node.with_columns([exprs::conjunction(mask)], "MATCHES", &mut self.definitions);
         let mut columns = Vec::new();
         for field in namespace.fields.iter_mut().filter(|field| hidden.field(&field.id).is_some()) {
             let null = Expr::null(self.definitions.column_type(&field.id).clone());
@@ -172,7 +182,9 @@ impl Binder<'_> {
         namespace: &mut Namespace,
     ) -> Result<Node, Diagnostic> {
         let value = match kind {
-            JoinKind::Full => expr::call("COALESCE", vec![self.typed(left), self.typed(right)], name.span)?.expr,
+            JoinKind::Full => {
+                expr::call("COALESCE", vec![self.typed(left), self.typed(right)], name.span)?.expr
+            }
             JoinKind::Right => Expr::column(right),
             _ => Expr::column(left),
         };
@@ -189,10 +201,16 @@ impl Binder<'_> {
     }
 }
 
-fn joined_namespace(left: &Namespace, right: &Namespace, span: Span) -> Result<Namespace, Diagnostic> {
+fn joined_namespace(
+    left: &Namespace,
+    right: &Namespace,
+    span: Span,
+) -> Result<Namespace, Diagnostic> {
     if let Some(twice) = right.qualifiers.iter().find(|name| left.qualifiers.contains(name)) {
         let message = format!("two things in FROM are called `{twice}`");
-        return Err(Diagnostic::error("duplicate-name", span, message).with_help("give one an alias"));
+        return Err(
+            Diagnostic::error("duplicate-name", span, message).with_help("give one an alias")
+        );
     }
     let fields = left.fields.iter().chain(&right.fields);
     Ok(Namespace {

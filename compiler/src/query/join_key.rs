@@ -54,7 +54,8 @@ impl Binder<'_> {
         };
         let definitions = &mut self.definitions;
         let (left_node, left_id) = left.node.with_columns([left_value], "JOIN_KEY", definitions);
-        let (right_node, right_id) = right.node.with_columns([equality.right.clone()], "JOIN_KEY", definitions);
+        let (right_node, right_id) =
+            right.node.with_columns([equality.right.clone()], "JOIN_KEY", definitions);
         join.keys.extend(left_id.into_iter().zip(right_id));
         let (left_id, right_id) = join.keys[0].clone();
 
@@ -66,10 +67,14 @@ impl Binder<'_> {
         }
         let mut node = Node::new(Operation::Join(join), vec![left_node, right_node], origin);
         match method {
-            Method::Tables { left_primary_key: Some(_) } => return (node, left.key, left.key_equivalents),
+            Method::Tables { left_primary_key: Some(_) } => {
+                return (node, left.key, left.key_equivalents);
+            }
             // Such a join may be split into several, so it merges no columns itself.
             Method::Maintained(_) => {
-                let merge = |m: Merged| exprs::projection(&m.id, exprs::or_else(&m.left, Expr::Column(m.right)));
+                let merge = |m: Merged| {
+                    exprs::projection(&m.id, exprs::or_else(&m.left, Expr::Column(m.right)))
+                };
                 node = node.compute(merged.into_iter().map(merge).collect());
             }
             _ => {}
@@ -95,7 +100,8 @@ impl Binder<'_> {
             spellings.push(value.clone());
         }
         let spellings = exprs::distinct(spellings);
-        let texts: Vec<_> = spellings.iter().filter_map(|id| Some(namespace.field(id)?.text())).collect();
+        let texts: Vec<_> =
+            spellings.iter().filter_map(|id| Some(namespace.field(id)?.text())).collect();
         let columns = vec![KeyColumn { value, spellings, text: texts.join("` or `") }];
         (node, RecordKey { columns, window, is_replaced: false }, equivalents)
     }
@@ -104,7 +110,8 @@ impl Binder<'_> {
     fn either(&mut self, join: &mut Join, left: Id, right: Id) -> Id {
         match join.kind {
             JoinKind::Full => {
-                let id = self.definitions.column("ROWKEY", self.definitions.column_type(&left).clone());
+                let id =
+                    self.definitions.column("ROWKEY", self.definitions.column_type(&left).clone());
                 join.merged.push(Merged { id: id.clone(), left, right });
                 id
             }
@@ -131,7 +138,8 @@ impl Binder<'_> {
                     let compared = if left.window.size_ms == right.window.size_ms { 2 } else { 1 };
                     let pairs = left.bounds.iter().cloned().zip(right.bounds.iter().cloned());
                     join.keys.extend(pairs.clone().take(compared));
-                    let bounds = pairs.map(|(left, right)| self.either(join, left, right)).collect();
+                    let bounds =
+                        pairs.map(|(left, right)| self.either(join, left, right)).collect();
                     return Some(WindowKey { window: left.window, bounds });
                 }
                 ("rekey-of-windowed-source", "windowed sources can be joined only on their keys")

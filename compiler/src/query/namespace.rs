@@ -93,7 +93,8 @@ impl Namespace {
         let listed = fields().filter(|field| field.role != FieldRole::Pseudo);
         let listed: Vec<_> = listed.map(|field| field.name.as_str()).collect();
         if super::items::WINDOW_BOUNDS.contains(&name.text.as_str()) {
-            error = error.with_help("only a windowed source or an aggregate's result has window bounds");
+            error = error
+                .with_help("only a windowed source or an aggregate's result has window bounds");
         } else if (1..=12).contains(&listed.len()) {
             error = error.with_help(format!("the columns here are {}", listed.join(", ")));
         }
@@ -107,7 +108,8 @@ impl Namespace {
         let message = format!("nothing in FROM is called `{}`", qualifier.text);
         let mut error = Diagnostic::error("unknown-source", qualifier.span, message);
         if self.has_name(&qualifier.text) {
-            error = error.with_help(format!("a struct's field is written `{}->field`", qualifier.text));
+            error =
+                error.with_help(format!("a struct's field is written `{}->field`", qualifier.text));
         }
         Err(error.with_suggestion(&qualifier.text, self.qualifiers.iter().map(String::as_str)))
     }

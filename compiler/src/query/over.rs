@@ -36,7 +36,8 @@ fn ranking_named(name: &str) -> Option<Ranking> {
 
 /// True for the functions that have no meaning without OVER.
 pub(super) fn needs_over(name: &str) -> bool {
-    ranking_named(name).is_some() || find_aggregate(name).is_some_and(|function| function.needs_over)
+    ranking_named(name).is_some()
+        || find_aggregate(name).is_some_and(|function| function.needs_over)
 }
 
 impl OverCall {
@@ -51,13 +52,19 @@ impl OverCall {
 
     /// The ranking and its column, if this numbers rows just as `other` does.
     fn ranks_like(&self, other: &Self) -> Option<&Id> {
-        let (Function::Ranking(own, id), Function::Ranking(others, _)) = (&self.function, &other.function) else {
+        let (Function::Ranking(own, id), Function::Ranking(others, _)) =
+            (&self.function, &other.function)
+        else {
             return None;
         };
         let keys = |call: &Self| -> Vec<_> {
-            call.order.iter().map(|(value, item)| (value.clone(), sort_key(item, Id::new()))).collect()
+            call.order
+                .iter()
+                .map(|(value, item)| (value.clone(), sort_key(item, Id::new())))
+                .collect()
         };
-        (own == others && self.partition == other.partition && keys(self) == keys(other)).then_some(id)
+        (own == others && self.partition == other.partition && keys(self) == keys(other))
+            .then_some(id)
     }
 }
 
@@ -75,10 +82,18 @@ impl ClauseScope<'_, '_> {
             let function = scope.over_function(call, over, label, span)?;
             let partition = over.partition_by.iter().map(|value| Ok(scope.value(value)?.expr));
             let partition = partition.collect::<Result<_, Diagnostic>>()?;
-            let order = over.order_by.iter().map(|item| Ok((scope.value(&item.expr)?.expr, item.clone())));
-            Ok(OverCall { function, partition, order: order.collect::<Result<_, Diagnostic>>()?, span })
+            let order =
+                over.order_by.iter().map(|item| Ok((scope.value(&item.expr)?.expr, item.clone())));
+            Ok(OverCall {
+                function,
+                partition,
+                order: order.collect::<Result<_, Diagnostic>>()?,
+                span,
+            })
         })?;
-        if let Some(id) = self.found.over_calls.iter().find_map(|earlier| earlier.ranks_like(&bound)) {
+        if let Some(id) =
+            self.found.over_calls.iter().find_map(|earlier| earlier.ranks_like(&bound))
+        {
             return Ok(self.binder.typed(id));
         }
         let result = self.binder.typed(match &bound.function {
@@ -99,22 +114,34 @@ impl ClauseScope<'_, '_> {
         let name = call.name.text.as_str();
         if let Some(ranking) = ranking_named(name) {
             if !call.args.is_empty() || call.star || call.distinct || call.filter.is_some() {
-                return Err(Diagnostic::error("no-matching-signature", span, format!("{name} takes no arguments")));
+                return Err(Diagnostic::error(
+                    "no-matching-signature",
+                    span,
+                    format!("{name} takes no arguments"),
+                ));
             }
-            return Ok(Function::Ranking(ranking, self.binder.definitions.column(label, SqlType::Bigint)));
+            return Ok(Function::Ranking(
+                ranking,
+                self.binder.definitions.column(label, SqlType::Bigint),
+            ));
         }
         if find_aggregate(name).is_none() {
             let error = Diagnostic::unsupported(call.name.span, format!("{name} with OVER"));
-            return Err(error.with_help("OVER goes with ROW_NUMBER, RANK, DENSE_RANK, LAG and the aggregates"));
+            return Err(error
+                .with_help("OVER goes with ROW_NUMBER, RANK, DENSE_RANK, LAG and the aggregates"));
         }
         let is_running = match &over.frame {
             None => !over.order_by.is_empty() || needs_over(name),
             Some(frame) => match (&frame.start, &frame.end) {
                 (FrameBound::UnboundedPreceding, FrameBound::CurrentRow) => true,
-                (FrameBound::UnboundedPreceding, FrameBound::UnboundedFollowing) => needs_over(name),
+                (FrameBound::UnboundedPreceding, FrameBound::UnboundedFollowing) => {
+                    needs_over(name)
+                }
                 _ => {
                     let error = Diagnostic::unsupported(frame.span, "a frame that slides");
-                    return Err(error.with_help("a frame is the whole partition, or all of it up to the current row"));
+                    return Err(error.with_help(
+                        "a frame is the whole partition, or all of it up to the current row",
+                    ));
                 }
             },
         };
@@ -127,13 +154,15 @@ impl ClauseScope<'_, '_> {
 impl Binder<'_> {
     pub(super) fn apply_over(&mut self, node: Node, call: OverCall) -> Result<Node, Diagnostic> {
         let OverCall { function, partition, order, span } = call;
-        let (node, partition) = node.with_columns(partition, "PARTITION_KEY", &mut self.definitions);
+        let (node, partition) =
+            node.with_columns(partition, "PARTITION_KEY", &mut self.definitions);
         let partition = exprs::distinct(partition);
         match function {
             Function::Ranking(kind, id) => {
                 let values = order.iter().map(|(value, _)| value.clone());
                 let (node, ids) = node.with_columns(values, "SORT_KEY", &mut self.definitions);
-                let order = order.iter().zip(ids).map(|((_, item), id)| sort_key(item, id)).collect();
+                let order =
+                    order.iter().zip(ids).map(|((_, item), id)| sort_key(item, id)).collect();
                 let top = ranking(kind, partition, order, Some(id));
                 Ok(node.then(Operation::TopN(top), self.origin("rank", span)))
             }
@@ -154,7 +183,10 @@ impl Binder<'_> {
         span: Span,
     ) -> Result<Node, Diagnostic> {
         if !node.outer.is_empty() {
-            return Err(Diagnostic::unsupported(span, "an aggregate OVER rows that depend on an outer query's row"));
+            return Err(Diagnostic::unsupported(
+                span,
+                "an aggregate OVER rows that depend on an outer query's row",
+            ));
         }
         if !node.facts.append_only && !can_retract(&call) {
             return Err(needs_stream(&call, span));
@@ -165,9 +197,11 @@ impl Binder<'_> {
             exprs::rename(expr, &rows.columns, &copy.columns);
         }
         let pairs = rows.columns.iter().zip(&copy.columns).filter(|(id, _)| partition.contains(id));
-        let (partition, group): (Vec<Id>, Vec<Id>) = pairs.map(|(id, copy)| (id.clone(), copy.clone())).unzip();
+        let (partition, group): (Vec<Id>, Vec<Id>) =
+            pairs.map(|(id, copy)| (id.clone(), copy.clone())).unzip();
         let on = exprs::all_same(&partition, &group);
-        let totals = copy.then(plain_aggregate(group, vec![call]), self.origin("partition_aggregate", span));
+        let totals =
+            copy.then(plain_aggregate(group, vec![call]), self.origin("partition_aggregate", span));
         Ok(rows.join(JoinKind::Inner, totals, on, self.origin("join_partition", span)))
     }
 }
@@ -192,7 +226,8 @@ fn check_arrival_order(
     span: Span,
 ) -> Result<(), Diagnostic> {
     if !node.facts.append_only {
-        let error = Diagnostic::unsupported(span, format!("a running {} over a table", call.function));
+        let error =
+            Diagnostic::unsupported(span, format!("a running {} over a table", call.function));
         return Err(error.with_help("a table's rows have no order of arrival"));
     }
     let follows_arrival = |(value, item): &&(Expr, ast::SortItem)| {
@@ -201,7 +236,8 @@ fn check_arrival_order(
     };
     match order.iter().find(|key| !follows_arrival(key)) {
         Some((_, item)) => {
-            let feature = format!("a running {} in an order other than the stream's", call.function);
+            let feature =
+                format!("a running {} in an order other than the stream's", call.function);
             let help = "order by ROWTIME, ROWOFFSET or the source's TIMESTAMP column, ascending";
             Err(Diagnostic::unsupported(item.expr.span, feature).with_help(help))
         }
@@ -210,6 +246,7 @@ fn check_arrival_order(
 }
 
 pub(super) fn needs_stream(call: &AggregateCall, span: Span) -> Diagnostic {
-    let message = format!("{} needs a stream, because it cannot take back a row of a table", call.function);
+    let message =
+        format!("{} needs a stream, because it cannot take back a row of a table", call.function);
     Diagnostic::error("aggregate-needs-stream", span, message)
 }

@@ -47,7 +47,8 @@ pub(super) fn describe(
     let kind = kind(&plan.root, &outputs, target, beyond_dialect)?;
     let mut shown: Vec<_> = outputs.items.iter().map(|item| item.name.clone()).collect();
     take_bounds(&mut outputs, target, beyond_dialect);
-    let selects = |window: &WindowKey| outputs.items.iter().any(|item| window.bounds.contains(&item.id));
+    let selects =
+        |window: &WindowKey| outputs.items.iter().any(|item| window.bounds.contains(&item.id));
     let bounds_selected = outputs.key.window.as_ref().is_some_and(selects);
     check_items(&outputs.items, target)?;
     let key = match (beyond_dialect, kind, target) {
@@ -60,40 +61,56 @@ pub(super) fn describe(
     let items = &outputs.items;
     let mut columns: Vec<(String, Id, ColumnRole)> = Vec::new();
     let unused = |name: &str, columns: &[(String, Id, ColumnRole)]| {
-        unused_name(name, |name| items.iter().any(|i| i.name == name) || columns.iter().any(|c| c.0 == name))
+        unused_name(name, |name| {
+            items.iter().any(|i| i.name == name) || columns.iter().any(|c| c.0 == name)
+        })
     };
     for KeyPart { item, value } in &key.columns {
         let name = item.map_or_else(|| unused(label(value), &columns), |at| items[at].name.clone());
         columns.push((name, value.clone(), ColumnRole::Key));
     }
-    let values = items.iter().enumerate().filter(|(at, _)| key.columns.iter().all(|k| k.item != Some(*at)));
+    let values =
+        items.iter().enumerate().filter(|(at, _)| key.columns.iter().all(|k| k.item != Some(*at)));
     columns.extend(values.map(|(_, item)| (item.name.clone(), item.id.clone(), ColumnRole::Value)));
     let row_id = unused("ROWID", &columns);
     if kind == SourceKind::Table && key.columns.is_empty() && !key.needs_row_id {
         // There is one row, or one for each window, and it is updated in place.
         let id = plan.definitions.column(&row_id, SqlType::String);
-        plan.root = plan.root.compute(vec![exprs::projection(&id, Expr::literal(SqlType::String, "0"))]);
+        plan.root =
+            plan.root.compute(vec![exprs::projection(&id, Expr::literal(SqlType::String, "0"))]);
         columns.push((row_id.clone(), id, ColumnRole::RowId));
     }
 
-    let mut written: Vec<_> = columns.iter().map(|(name, id, _)| (name.clone(), id.clone())).collect();
+    let mut written: Vec<_> =
+        columns.iter().map(|(name, id, _)| (name.clone(), id.clone())).collect();
     let mut columns: Vec<_> = (columns.into_iter())
-        .map(|(name, id, role)| SourceColumn { name, ty: plan.definitions.column_type(&id).clone(), role })
+        .map(|(name, id, role)| SourceColumn {
+            name,
+            ty: plan.definitions.column_type(&id).clone(),
+            role,
+        })
         .collect();
     if key.needs_row_id {
-        columns.push(SourceColumn { name: row_id.clone(), ty: SqlType::String, role: ColumnRole::RowId });
+        columns.push(SourceColumn {
+            name: row_id.clone(),
+            ty: SqlType::String,
+            role: ColumnRole::RowId,
+        });
     }
-    let mut key_names: Vec<_> = columns.iter().filter(|c| c.is_key()).map(|c| c.name.clone()).collect();
+    let mut key_names: Vec<_> =
+        columns.iter().filter(|c| c.is_key()).map(|c| c.name.clone()).collect();
     if let Some(window) = &key.window {
         written.extend(WINDOW_BOUNDS.map(str::to_owned).into_iter().zip(window.bounds.clone()));
         key_names.extend(WINDOW_BOUNDS.map(str::to_owned));
     }
     shown.retain(|name| written.iter().any(|(column, _)| column == name));
     let append_only = plan.root.facts.append_only;
-    let has_passing_states = beyond_dialect && (key.needs_row_id || !changes_key_by_key(&plan.root));
+    let has_passing_states =
+        beyond_dialect && (key.needs_row_id || !changes_key_by_key(&plan.root));
     let sink = Sink {
         columns: written,
-        rekey: outputs.key.is_replaced || (beyond_dialect && append_only && kind == SourceKind::Table),
+        rekey: outputs.key.is_replaced
+            || (beyond_dialect && append_only && kind == SourceKind::Table),
         row_id: key.needs_row_id.then_some(row_id),
         consolidate: (has_passing_states && !append_only).then_some(key_names),
     };
@@ -101,17 +118,24 @@ pub(super) fn describe(
     Ok((plan, Records { kind, columns, window, shown, sink }))
 }
 
-fn kind(root: &Node, outputs: &Outputs, target: Target, beyond_dialect: bool) -> Result<SourceKind, Diagnostic> {
+fn kind(
+    root: &Node,
+    outputs: &Outputs,
+    target: Target,
+    beyond_dialect: bool,
+) -> Result<SourceKind, Diagnostic> {
     let is_table = !root.facts.append_only || (outputs.emits_final && !beyond_dialect);
     let (message, help) = match target {
         Target::User if is_table => return Ok(SourceKind::Table),
         Target::User => return Ok(SourceKind::Stream),
-        Target::Sink(SourceKind::Stream) if is_table => {
-            ("this query's result is a table, because its rows can change", "write it to a table, with CREATE TABLE")
-        }
-        Target::Sink(SourceKind::Table) if !is_table && !beyond_dialect => {
-            ("this query's result is a stream, because it only adds rows", "use CREATE STREAM, or add GROUP BY")
-        }
+        Target::Sink(SourceKind::Stream) if is_table => (
+            "this query's result is a table, because its rows can change",
+            "write it to a table, with CREATE TABLE",
+        ),
+        Target::Sink(SourceKind::Table) if !is_table && !beyond_dialect => (
+            "this query's result is a stream, because it only adds rows",
+            "use CREATE STREAM, or add GROUP BY",
+        ),
         Target::Sink(kind) => return Ok(kind),
     };
     Err(Diagnostic::error("result-kind-mismatch", outputs.span, message).with_help(help))
@@ -137,9 +161,17 @@ fn check_items(items: &[Item], target: Target) -> Result<(), Vec<Diagnostic>> {
         let is_reserved = RESERVED_NAMES.contains(&name.as_str()) && target != Target::User;
         let may_stay = item.is_from_star && !WINDOW_BOUNDS.contains(&name.as_str());
         let error = if is_reserved && !may_stay {
-            Diagnostic::error("reserved-name", *span, format!("`{name}` is reserved, and cannot name a column of the result"))
+            Diagnostic::error(
+                "reserved-name",
+                *span,
+                format!("`{name}` is reserved, and cannot name a column of the result"),
+            )
         } else if items[..index].iter().any(|earlier| earlier.name == *name) {
-            Diagnostic::error("duplicate-name", *span, format!("the result has two columns called `{name}`"))
+            Diagnostic::error(
+                "duplicate-name",
+                *span,
+                format!("the result has two columns called `{name}`"),
+            )
         } else {
             continue;
         };
@@ -156,8 +188,9 @@ fn selecting(column: &KeyColumn, items: &[Item]) -> Vec<usize> {
 
 /// The record key, whether or not it is selected.
 fn any_key(outputs: &Outputs) -> Key {
-    let part = |column: &KeyColumn| {
-        KeyPart { item: selecting(column, &outputs.items).first().copied(), value: column.value.clone() }
+    let part = |column: &KeyColumn| KeyPart {
+        item: selecting(column, &outputs.items).first().copied(),
+        value: column.value.clone(),
     };
     let columns = outputs.key.columns.iter().map(part).collect();
     Key { columns, window: outputs.key.window.clone(), needs_row_id: false }
@@ -173,7 +206,10 @@ fn required_key(outputs: &Outputs) -> Result<Key, Diagnostic> {
             [_] => {}
             [first, second, ..] => {
                 let (first, second) = (&items[first], &items[second]);
-                let message = format!("the key is selected twice, as `{}` and as `{}`", first.name, second.name);
+                let message = format!(
+                    "the key is selected twice, as `{}` and as `{}`",
+                    first.name, second.name
+                );
                 let error = Diagnostic::error("key-projected-twice", second.span, message);
                 return Err(error.with_help("AS_VALUE(...) copies a key into the value"));
             }
@@ -186,7 +222,11 @@ fn required_key(outputs: &Outputs) -> Result<Key, Diagnostic> {
         return Err(error.with_help("add it to the select list, under any name"));
     }
     if items.len() == key.columns.len() {
-        let error = Diagnostic::error("key-only-projection", span, "the query selects its key and no value");
+        let error = Diagnostic::error(
+            "key-only-projection",
+            span,
+            "the query selects its key and no value",
+        );
         return Err(error.with_help("select another column, or copy the key with AS_VALUE(...)"));
     }
     Ok(any_key(outputs))
@@ -217,11 +257,17 @@ fn inferred_key(plan: &Plan, outputs: &Outputs) -> Key {
         can_be_key.then(|| KeyPart { item: Some(at), value: id.clone() })
     };
     let usable = |candidate: &Vec<Id>| {
-        let columns: Vec<_> = candidate.iter().filter(|id| !is_bound(id)).map(part).collect::<Option<_>>()?;
+        let columns: Vec<_> =
+            candidate.iter().filter(|id| !is_bound(id)).map(part).collect::<Option<_>>()?;
         let window = window.filter(|_| columns.len() < candidate.len()).cloned();
         (columns.len() < items.len()).then_some(Key { columns, window, needs_row_id: false })
     };
-    plan.root.facts.keys.iter().find_map(usable).unwrap_or(Key { needs_row_id: true, ..Key::default() })
+    plan.root
+        .facts
+        .keys
+        .iter()
+        .find_map(usable)
+        .unwrap_or(Key { needs_row_id: true, ..Key::default() })
 }
 
 /// The key's window, unless a bare SELECT has taken the name of a bound for a plain column.

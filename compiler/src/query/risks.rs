@@ -33,13 +33,16 @@ fn warning(node: &Node) -> Option<Diagnostic> {
                 return Some(unbounded(span, "this join holds a stream's rows forever", help));
             }
             let drops_late = matches!(node.inputs[0].operation, Operation::DropLate { .. });
-            (drops_late && lateness == Lateness::Implicit).then(|| implicit_grace(span, "join holds its rows"))
+            (drops_late && lateness == Lateness::Implicit)
+                .then(|| implicit_grace(span, "join holds its rows"))
         }
         Operation::Distinct(_) if is_endless(&node.inputs[0]) => {
             let message = "this holds each distinct row of a stream forever";
             Some(unbounded(span, message, "GROUP BY with a WINDOW forgets a window when it closes"))
         }
-        Operation::TopN(top) if is_endless(&node.inputs[0]) && !top.leaders_only && top.expiry.is_none() => {
+        Operation::TopN(top)
+            if is_endless(&node.inputs[0]) && !top.leaders_only && top.expiry.is_none() =>
+        {
             let message = "this ranking holds every row of a stream forever";
             Some(unbounded(span, message, "keep only the leading rows, with QUALIFY or LIMIT"))
         }
@@ -52,29 +55,39 @@ fn is_endless(node: &Node) -> bool {
 }
 
 fn unbounded(span: Span, message: &str, help: &str) -> Diagnostic {
-    Diagnostic::warning("unbounded-state", span, format!("{message}, so its state is unbounded")).with_help(help)
+    Diagnostic::warning("unbounded-state", span, format!("{message}, so its state is unbounded"))
+        .with_help(help)
 }
 
 /// `holding` says what keeps its state that long, as in "join holds its rows".
 pub(super) fn implicit_grace(span: Span, holding: &str) -> Diagnostic {
     let message = format!("with no GRACE PERIOD, this {holding} for about 24 hours");
-    Diagnostic::warning("implicit-grace", span, message).with_help("add GRACE PERIOD to say how late a record may be")
+    Diagnostic::warning("implicit-grace", span, message)
+        .with_help("add GRACE PERIOD to say how late a record may be")
 }
 
 /// Refuses a function such as RANDOM where a row is computed again in order to retract it, since
 /// the retraction would then match nothing.
-pub(super) fn check_repeatable(plan: &Plan, result_is_held: bool, query: Span) -> Result<(), Diagnostic> {
+pub(super) fn check_repeatable(
+    plan: &Plan,
+    result_is_held: bool,
+    query: Span,
+) -> Result<(), Diagnostic> {
     let mut direct = Vec::new();
     let mut node = &plan.root;
     while !result_is_held && matches!(node.operation, Operation::Compute(_)) {
         direct.push(node);
         node = &node.inputs[0];
     }
-    let held = plan.nodes().into_iter().filter(|node| !direct.iter().any(|other| std::ptr::eq(*other, *node)));
+    let held = plan
+        .nodes()
+        .into_iter()
+        .filter(|node| !direct.iter().any(|other| std::ptr::eq(*other, *node)));
     let changing = held.filter(|node| node.inputs.iter().any(|input| !input.facts.append_only));
     if changing.flat_map(|node| node.operation.exprs()).all(is_deterministic) {
         return Ok(());
     }
     let feature = "a function whose result varies, such as RANDOM, over rows that can be retracted";
-    Err(Diagnostic::unsupported(query, feature).with_help("call it in an earlier statement, which stores its result"))
+    Err(Diagnostic::unsupported(query, feature)
+        .with_help("call it in an earlier statement, which stores its result"))
 }

@@ -3,7 +3,6 @@
 //! An aggregate, window function, table function or subquery is replaced by a new column and noted
 //! in [`Found`]. The SELECT then adds the operations that yield those columns, in SQL's order.
 
-use millrace_functions::aggregate::find_aggregate;
 use millrace_functions::is_deterministic;
 use millrace_plans::{AggregateCall, Expr, TableCall};
 
@@ -89,7 +88,7 @@ impl Scope for ClauseScope<'_, '_> {
                         let message = format!("{name} needs an OVER clause");
                         Err(Diagnostic::error("missing-over", expr.span, message))
                     }
-                    None if allowed.aggregates && find_aggregate(name).is_some() => {
+                    None if allowed.aggregates && expr::is_aggregate(name) => {
                         self.aggregate(call, label, expr.span)
                     }
                     None if allowed.table_functions && expr::is_table_function(name) => {
@@ -103,10 +102,15 @@ impl Scope for ClauseScope<'_, '_> {
         bound.map(Some)
     }
 
-    fn column(&mut self, qualifier: Option<&ast::Name>, name: &ast::Name) -> Result<Typed, Diagnostic> {
+    fn column(
+        &mut self,
+        qualifier: Option<&ast::Name>,
+        name: &ast::Name,
+    ) -> Result<Typed, Diagnostic> {
         let is_own = qualifier.is_none_or(|name| self.namespace.qualifiers.contains(&name.text));
         if let Some(index) = WINDOW_BOUNDS.iter().position(|bound| *bound == name.text)
-            && let Some(id) = self.found.bounds.get(index).filter(|_| is_own && self.allowed.aggregates)
+            && let Some(id) =
+                self.found.bounds.get(index).filter(|_| is_own && self.allowed.aggregates)
         {
             return Ok(self.binder.typed(id));
         }
@@ -170,14 +174,23 @@ impl ClauseScope<'_, '_> {
     }
 
     /// Binds an aggregate's call, with no name yet.
-    pub(super) fn aggregate_call(&mut self, call: &ast::Call, span: Span) -> Result<AggregateCall, Diagnostic> {
+    pub(super) fn aggregate_call(
+        &mut self,
+        call: &ast::Call,
+        span: Span,
+    ) -> Result<AggregateCall, Diagnostic> {
         let (context, mut warnings) = (self.binder.context, Vec::new());
         let bound = expr::bind_aggregate(call, span, self, &context, &mut warnings);
         self.binder.warnings.append(&mut warnings);
         bound
     }
 
-    fn aggregate(&mut self, call: &ast::Call, label: &str, span: Span) -> Result<Typed, Diagnostic> {
+    fn aggregate(
+        &mut self,
+        call: &ast::Call,
+        label: &str,
+        span: Span,
+    ) -> Result<Typed, Diagnostic> {
         self.binder.beyond_dialect |= call.distinct || call.filter.is_some();
         let (subqueries, mentions) = (self.found.subqueries.len(), self.found.mentions.len());
         let mut bound = self.allowing(Allowed::ROW, |scope| scope.aggregate_call(call, span))?;
@@ -198,7 +211,12 @@ impl ClauseScope<'_, '_> {
         Ok(result)
     }
 
-    fn table_call(&mut self, call: &ast::Call, label: &str, span: Span) -> Result<Typed, Diagnostic> {
+    fn table_call(
+        &mut self,
+        call: &ast::Call,
+        label: &str,
+        span: Span,
+    ) -> Result<Typed, Diagnostic> {
         let context = self.binder.context;
         let bind = |scope: &mut Self| expr::bind_table_call(call, span, scope, &context);
         let mut bound = self.allowing(Allowed::GROUP, bind)?;

@@ -3,7 +3,8 @@
 use millrace_plans::{Expr, Projection, SortKey};
 
 use super::binder::{
-    Binder, KeyColumn, Outputs, RecordKey, Selection, not_an_output, output_named, position_in, sort_key,
+    Binder, KeyColumn, Outputs, RecordKey, Selection, not_an_output, output_named, position_in,
+    sort_key,
 };
 use super::from::Input;
 use super::items::{self, Item, Naming, NewKey, Selected, WINDOW_BOUNDS};
@@ -86,7 +87,9 @@ impl Binder<'_> {
         let Some(condition) = &select.filter else { return node };
         let mut found = Found::default();
         let mut terms = self.scope(namespace, &mut found, Allowed::ROW).filter(condition, "WHERE");
-        let is_input = |id: &str| namespace.field(id).is_some() || self.outer.iter().any(|o| o.field(id).is_some());
+        let is_input = |id: &str| {
+            namespace.field(id).is_some() || self.outer.iter().any(|o| o.field(id).is_some())
+        };
         let first = terms.extract_if(.., |term| term.columns().into_iter().all(is_input)).collect();
         found.apply_all_subqueries(node.filter(first)).filter(terms)
     }
@@ -186,7 +189,8 @@ impl Binder<'_> {
         let mut found = Found::default();
         let mut scope = self.scope(namespace, &mut found, Allowed::ROW);
         let bind = |written| Ok(NewKey { written, value: scope.item(written)? });
-        let keys: Vec<_> = select.partition_by.iter().map(bind).collect::<Result<_, Diagnostic>>()?;
+        let keys: Vec<_> =
+            select.partition_by.iter().map(bind).collect::<Result<_, Diagnostic>>()?;
         if !found.subqueries.is_empty() {
             return Err(Diagnostic::unsupported(first.span, "a subquery in PARTITION BY"));
         }
@@ -196,13 +200,19 @@ impl Binder<'_> {
         }
         let refuse = |code, message: &str| Err(Diagnostic::error(code, first.span, message));
         if !select.group_by.is_empty() {
-            return refuse("partition-by-with-group-by", "GROUP BY sets the key, so there can be no PARTITION BY");
+            return refuse(
+                "partition-by-with-group-by",
+                "GROUP BY sets the key, so there can be no PARTITION BY",
+            );
         }
         if !node.facts.append_only {
             return refuse("rekey-of-table", "a table cannot be given another key by PARTITION BY");
         }
         if keys.len() > 1 && keys.iter().any(|key| key.value.is_untyped_null) {
-            return refuse("key-declaration", "PARTITION BY NULL removes the key, so it must stand alone");
+            return refuse(
+                "key-declaration",
+                "PARTITION BY NULL removes the key, so it must stand alone",
+            );
         }
         Ok(Some(keys))
     }
@@ -217,10 +227,12 @@ impl Binder<'_> {
         let mut old_key: Vec<Id> = old.columns.into_iter().map(|column| column.value).collect();
         old_key.extend(old.window.iter().flat_map(|window| window.bounds.clone()));
         let keys = new_keys.iter().filter(|key| !key.value.is_untyped_null);
-        let keys = keys.map(|key| (key.value.expr.clone(), key.written.span, key.written.to_string()));
+        let keys =
+            keys.map(|key| (key.value.expr.clone(), key.written.span, key.written.to_string()));
         let (mut computed, columns) = self.key_columns(&node, keys.collect(), clauses);
         for column in &mut computed {
-            column.from_key = exprs::reads_any(&column.expr, &old_key) && exprs::reads_only(&column.expr, &old_key);
+            column.from_key = exprs::reads_any(&column.expr, &old_key)
+                && exprs::reads_only(&column.expr, &old_key);
         }
         let window = old.window.filter(|_| !columns.is_empty());
         (node.compute(computed), RecordKey { columns, window, is_replaced: true })
@@ -257,7 +269,12 @@ impl Binder<'_> {
         (computed, columns)
     }
 
-    fn compute_items(&mut self, node: Node, items: Vec<Selected>, namespace: &Namespace) -> (Node, Vec<Item>) {
+    fn compute_items(
+        &mut self,
+        node: Node,
+        items: Vec<Selected>,
+        namespace: &Namespace,
+    ) -> (Node, Vec<Item>) {
         let names = items::names(&items, namespace, self.beyond_dialect);
         let mut computed = Vec::new();
         let item = |(Selected { value, span, is_from_star, .. }, name): (Selected, String)| {
@@ -283,15 +300,22 @@ impl Clauses {
         let order = self.order.iter_mut().filter_map(|sort| sort.as_mut().err());
         let over = self.found.over_calls.iter_mut().flat_map(|call| call.exprs_mut());
         let tables = self.found.table_calls.iter_mut().flat_map(|call| &mut call.args);
-        items.chain(&mut self.having).chain(&mut self.qualify).chain(order).chain(over).chain(tables)
+        items
+            .chain(&mut self.having)
+            .chain(&mut self.qualify)
+            .chain(order)
+            .chain(over)
+            .chain(tables)
     }
 
     /// Replaces each of the `computed` expressions by its column.
     fn read_in_place(&mut self, computed: &[Projection]) {
-        let column_of = |part: &Expr| Some(Expr::column(&computed.iter().find(|c| c.expr == *part)?.name));
+        let column_of =
+            |part: &Expr| Some(Expr::column(&computed.iter().find(|c| c.expr == *part)?.name));
         // A constant key is the key where it is selected, and just a constant anywhere else.
         for item in &mut self.items {
-            item.value.expr = column_of(&item.value.expr).unwrap_or_else(|| item.value.expr.clone());
+            item.value.expr =
+                column_of(&item.value.expr).unwrap_or_else(|| item.value.expr.clone());
         }
         let variable = |part: &Expr| column_of(part).filter(|_| !part.columns().is_empty());
         self.exprs_mut().for_each(|expr| exprs::replace(expr, &variable));

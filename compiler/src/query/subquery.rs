@@ -1,6 +1,6 @@
 //! Binds EXISTS, IN and scalar subqueries to [`Subquery`] nodes, which the optimiser makes joins.
 
-use millrace_plans::{Branch, Expr, OnNull, Operator, SqlType};
+use millrace_plans::{Branch, Expr, OnNull, SqlType};
 
 use super::binder::Selection;
 use super::scope::{ClauseScope, Found, and_terms};
@@ -71,7 +71,9 @@ impl ClauseScope<'_, '_> {
     /// Gives false if `term` is something else than EXISTS or IN, or the negation of one.
     fn test_subquery(&mut self, term: &ast::Expr, negate: bool) -> Result<bool, Diagnostic> {
         let (query, negate, tested) = match &term.kind {
-            ExprKind::Unary { op: UnaryOp::Not, operand } => return self.test_subquery(operand, !negate),
+            ExprKind::Unary { op: UnaryOp::Not, operand } => {
+                return self.test_subquery(operand, !negate);
+            }
             ExprKind::Exists(query) => (query, negate, vec![self.correlated(query)?.node]),
             ExprKind::InQuery { value, query, negated } => {
                 let negate = negate != *negated;
@@ -99,9 +101,13 @@ impl ClauseScope<'_, '_> {
         negated: bool,
     ) -> Result<Typed, Diagnostic> {
         let Membership { equal, unknown } = self.membership(value, query, true)?;
-        let mut branches = vec![Branch { when: self.has_rows(equal, query), then: exprs::boolean(!negated) }];
+        let mut branches =
+            vec![Branch { when: self.has_rows(equal, query), then: exprs::boolean(!negated) }];
         for rows in unknown {
-            branches.push(Branch { when: self.has_rows(rows, query), then: Expr::null(SqlType::Boolean) });
+            branches.push(Branch {
+                when: self.has_rows(rows, query),
+                then: Expr::null(SqlType::Boolean),
+            });
         }
         let otherwise = Box::new(exprs::boolean(negated));
         Ok(Typed::new(Expr::Case { branches, otherwise }, SqlType::Boolean))
@@ -109,9 +115,15 @@ impl ClauseScope<'_, '_> {
 
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed, Diagnostic> {
         let Selection { node, outputs } = self.correlated(query)?;
-        let [item] = &outputs.items[..] else { return Err(wrong_width(query, 1, outputs.items.len())) };
+        let [item] = &outputs.items[..] else {
+            return Err(wrong_width(query, 1, outputs.items.len()));
+        };
         item.require_type()?;
-        self.add(Subquery::Value { column: item.id.clone(), may_have_several_rows: true }, node, query);
+        self.add(
+            Subquery::Value { column: item.id.clone(), may_have_several_rows: true },
+            node,
+            query,
+        );
         Ok(self.binder.typed(&item.id))
     }
 
@@ -122,7 +134,9 @@ impl ClauseScope<'_, '_> {
         wants_unknown: bool,
     ) -> Result<Membership, Diagnostic> {
         let values: Vec<Typed> = match &value.kind {
-            ExprKind::Tuple(values) => values.iter().map(|v| self.value(v)).collect::<Result<_, _>>()?,
+            ExprKind::Tuple(values) => {
+                values.iter().map(|v| self.value(v)).collect::<Result<_, _>>()?
+            }
             _ => vec![self.value(value)?],
         };
         let Selection { mut node, outputs } = self.correlated(query)?;
@@ -144,7 +158,9 @@ impl ClauseScope<'_, '_> {
         }
         // For one value, two tests with no key are far cheaper than comparing every pair of rows.
         let unknown = match &nulls[..] {
-            [either] => either.iter().map(|is_null| node.clone().filter(vec![is_null.clone()])).collect(),
+            [either] => {
+                either.iter().map(|is_null| node.clone().filter(vec![is_null.clone()])).collect()
+            }
             _ => {
                 let may_be_equal = |(equal, nulls): (&Expr, &[Expr; 2])| {
                     let terms = [equal].into_iter().chain(nulls).cloned().collect();
@@ -162,8 +178,12 @@ impl ClauseScope<'_, '_> {
         let marked = rows.compute(vec![exprs::projection(&column, exprs::boolean(true))]);
         let origin = self.binder.origin("subquery_found", query.span);
         let one_row = marked.then(Operation::Distinct(vec![column.clone()]), origin);
-        self.add(Subquery::Value { column: column.clone(), may_have_several_rows: false }, one_row, query);
-        exprs::test(Operator::Not, [exprs::is_null(Expr::Column(column))])
+        self.add(
+            Subquery::Value { column: column.clone(), may_have_several_rows: false },
+            one_row,
+            query,
+        );
+        exprs::is_not_null(Expr::Column(column))
     }
 
     fn correlated(&mut self, query: &ast::Query) -> Result<Selection, Diagnostic> {

@@ -34,19 +34,25 @@ impl Binder<'_> {
     ) -> Result<T, Diagnostic> {
         let Some(with) = with else { return bind(self) };
         let visible = self.named_queries.len();
-        let defined = with.queries.iter().try_for_each(|named| self.define(named, with.recursive, visible));
+        let defined =
+            with.queries.iter().try_for_each(|named| self.define(named, with.recursive, visible));
         let bound = defined.and_then(|()| bind(self));
         self.named_queries.truncate(visible);
         bound
     }
 
     /// The rows and columns of the WITH query called `name`, if there is one.
-    pub(super) fn read_named_query(&mut self, name: &ast::Name) -> Option<(Node, Vec<(String, Id)>)> {
+    pub(super) fn read_named_query(
+        &mut self,
+        name: &ast::Name,
+    ) -> Option<(Node, Vec<(String, Id)>)> {
         let named = self.named_queries.iter_mut().rfind(|named| named.name == name.text)?;
         named.reads += 1;
         let ids = exprs::distinct(named.columns.iter().map(|(_, id)| id.clone()));
         let node = match &named.rows {
-            Rows::Finished(reader) if named.reads == 1 => return Some((reader.clone(), named.columns.clone())),
+            Rows::Finished(reader) if named.reads == 1 => {
+                return Some((reader.clone(), named.columns.clone()));
+            }
             Rows::Finished(reader) => self.definitions.read_again(reader, &ids),
             Rows::SoFar => {
                 let columns = ids.iter().map(|id| self.definitions.column_like(id)).collect();
@@ -62,19 +68,36 @@ impl Binder<'_> {
     }
 
     /// `siblings` is where the queries of the same WITH start among those in scope.
-    fn define(&mut self, named: &ast::NamedQuery, recursive: bool, siblings: usize) -> Result<(), Diagnostic> {
+    fn define(
+        &mut self,
+        named: &ast::NamedQuery,
+        recursive: bool,
+        siblings: usize,
+    ) -> Result<(), Diagnostic> {
         let ast::NamedQuery { name, query, .. } = named;
         if self.named_queries[siblings..].iter().any(|earlier| earlier.name == name.text) {
             let message = format!("two queries of this WITH are called `{}`", name.text);
             return Err(Diagnostic::error("duplicate-name", name.span, message));
         }
         let (node, columns) = match &query.body {
-            QueryBody::SetOperation(union) if recursive && union.op == SetOperator::Union && reads(&union.right, &name.text) => {
-                let bind = |binder: &mut Self| binder.with(query.with.as_ref(), |binder| binder.recursion(named, union));
+            QueryBody::SetOperation(union)
+                if recursive
+                    && union.op == SetOperator::Union
+                    && reads(&union.right, &name.text) =>
+            {
+                let bind = |binder: &mut Self| {
+                    binder.with(query.with.as_ref(), |binder| binder.recursion(named, union))
+                };
                 self.named(&name.text, bind)?
             }
-            body if recursive && reads(body, &name.text) && self.context.catalog.source(&name.text).is_none() => {
-                let message = format!("`{}` reads itself, so it must be a base query, UNION, and a query that reads it", name.text);
+            body if recursive
+                && reads(body, &name.text)
+                && self.context.catalog.source(&name.text).is_none() =>
+            {
+                let message = format!(
+                    "`{}` reads itself, so it must be a base query, UNION, and a query that reads it",
+                    name.text
+                );
                 return Err(Diagnostic::error("invalid-recursion", name.span, message));
             }
             _ => {
@@ -83,7 +106,10 @@ impl Binder<'_> {
             }
         };
         if !node.outer.is_empty() {
-            return Err(Diagnostic::unsupported(name.span, "a WITH query that reads an outer query's columns"));
+            return Err(Diagnostic::unsupported(
+                name.span,
+                "a WITH query that reads an outer query's columns",
+            ));
         }
         let rows = Rows::Finished(self.definitions.share(node));
         self.named_queries.push(NamedQuery { name: name.text.clone(), columns, rows, reads: 0 });
@@ -97,17 +123,26 @@ impl Binder<'_> {
     ) -> Result<(Node, Vec<(String, Id)>), Diagnostic> {
         let ast::NamedQuery { name, query, .. } = named;
         if !query.order_by.is_empty() || query.limit.or(query.offset).is_some() {
-            return Err(Diagnostic::unsupported(query.span, "ORDER BY or LIMIT in a recursive query"));
+            return Err(Diagnostic::unsupported(
+                query.span,
+                "ORDER BY or LIMIT in a recursive query",
+            ));
         }
         let base = self.body(&union.left)?;
         let mut columns = renamed(&base.outputs.items, &named.columns, name.span)?;
         let base_ids: Vec<Id> = columns.iter().map(|(_, id)| id.clone()).collect();
-        let types: Vec<SqlType> = base_ids.iter().map(|id| self.definitions.column_type(id).clone()).collect();
+        let types: Vec<SqlType> =
+            base_ids.iter().map(|id| self.definitions.column_type(id).clone()).collect();
         for ((name, id), ty) in columns.iter_mut().zip(&types) {
             *id = self.definitions.column(name, ty.clone());
         }
 
-        let so_far = NamedQuery { name: name.text.clone(), columns: columns.clone(), rows: Rows::SoFar, reads: 0 };
+        let so_far = NamedQuery {
+            name: name.text.clone(),
+            columns: columns.clone(),
+            rows: Rows::SoFar,
+            reads: 0,
+        };
         self.named_queries.push(so_far);
         let term = self.body(&union.right);
         let reads = self.named_queries.pop().map_or(0, |so_far| so_far.reads);
@@ -117,13 +152,19 @@ impl Binder<'_> {
             return Err(Diagnostic::unsupported(union.right.span(), feature).with_help("use UNION"));
         }
         check_width(&base.outputs, &term.outputs, "UNION")?;
-        for ((item, ty), derived) in base.outputs.items.iter().zip(&types).zip(&term.outputs.items) {
+        for ((item, ty), derived) in base.outputs.items.iter().zip(&types).zip(&term.outputs.items)
+        {
             let derived_type = self.definitions.column_type(&derived.id);
             // Arithmetic always widens a DECIMAL, so no base type could hold it without a cast back.
-            let are_decimals = [ty, derived_type].iter().all(|ty| matches!(ty, SqlType::Decimal { .. }));
-            if !(derived.is_untyped_null || are_decimals || common_type(ty, derived_type).as_ref() == Some(ty)) {
+            let are_decimals =
+                [ty, derived_type].iter().all(|ty| matches!(ty, SqlType::Decimal { .. }));
+            if !(derived.is_untyped_null
+                || are_decimals
+                || common_type(ty, derived_type).as_ref() == Some(ty))
+            {
                 let error = mismatch(item, [ty, derived_type], derived.span, "UNION");
-                return Err(error.with_help("the base query sets a recursive query's types, so CAST it there"));
+                return Err(error
+                    .with_help("the base query sets a recursive query's types, so CAST it there"));
             }
         }
 
@@ -134,7 +175,10 @@ impl Binder<'_> {
             distinct: !union.all,
             max_rounds: self.context.settings.max_recursion_rounds(),
         };
-        Ok((Node::new(recurse, vec![base.node, term], self.origin("recursion", name.span)), columns))
+        Ok((
+            Node::new(recurse, vec![base.node, term], self.origin("recursion", name.span)),
+            columns,
+        ))
     }
 }
 
@@ -143,14 +187,16 @@ fn reads(body: &QueryBody, name: &str) -> bool {
     fn in_query(query: &ast::Query, name: &str) -> bool {
         let named = query.with.iter().flat_map(|with| &with.queries);
         let is_hidden = named.clone().any(|named| named.name.text == name);
-        named.clone().any(|named| in_query(&named.query, name)) || (!is_hidden && reads(&query.body, name))
+        named.clone().any(|named| in_query(&named.query, name))
+            || (!is_hidden && reads(&query.body, name))
     }
     fn in_relation(relation: &ast::Relation, name: &str) -> bool {
         match relation {
             ast::Relation::Named { name: read, .. } => read.text == name,
             ast::Relation::Subquery { query, .. } => in_query(query, name),
             ast::Relation::Join(join) => {
-                let in_on = matches!(&join.condition, ast::JoinCondition::On(on) if in_expr(on, name));
+                let in_on =
+                    matches!(&join.condition, ast::JoinCondition::On(on) if in_expr(on, name));
                 in_on || in_relation(&join.left, name) || in_relation(&join.right, name)
             }
         }
@@ -169,7 +215,9 @@ fn reads(body: &QueryBody, name: &str) -> bool {
             select.from.iter().any(|from| in_relation(from, name))
                 || items.chain(&select.filter).chain(&select.having).any(|expr| in_expr(expr, name))
         }
-        QueryBody::SetOperation(operation) => reads(&operation.left, name) || reads(&operation.right, name),
+        QueryBody::SetOperation(operation) => {
+            reads(&operation.left, name) || reads(&operation.right, name)
+        }
         QueryBody::Nested(query) => in_query(query, name),
     }
 }
