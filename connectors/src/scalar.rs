@@ -11,7 +11,7 @@ use millrace_plans::{SqlType, quote_name};
 
 use crate::builder::ColumnBuilder;
 use crate::number;
-use crate::spelling::Spelling;
+use crate::spelling::{Spelling, is_null};
 
 /// Whose rules apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub(crate) fn push_text(
     }
     match push_exact(column, &spelling.ungrouped(text, ty)) {
         Ok(()) => Ok(()),
-        Err(_) if text.trim().is_empty() => {
+        Err(_) if is_null(text) => {
             column.push_null();
             Ok(())
         }

@@ -58,9 +58,6 @@ impl Spelling {
     /// The plain spelling of `text`, or `None` if it is no value of type `ty`.
     pub(crate) fn respell(self, text: &str, ty: &SqlType) -> Result<Option<String>, String> {
         let text = text.trim();
-        if ["null", "\\N"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
-            return Err(format!("{} is not a valid {ty}; leave it empty for NULL", excerpt(text)));
-        }
         Ok(match ty {
             SqlType::Boolean => match text.to_ascii_lowercase().as_str() {
                 "true" | "t" | "yes" | "y" | "1" => Some("true".to_owned()),
@@ -106,6 +103,11 @@ impl Spelling {
         let plain = if fraction.is_empty() { whole } else { format!("{whole}.{fraction}") };
         Ok(number::parse_decimal(&plain).is_ok().then_some(plain))
     }
+}
+
+/// True for the ways in which database exports write a NULL that is not a string.
+pub(crate) fn is_null(text: &str) -> bool {
+    ["", "null", "\\N"].iter().any(|word| text.trim().eq_ignore_ascii_case(word))
 }
 
 /// The decimal mark, if `text` is a number that can be read in only one way.

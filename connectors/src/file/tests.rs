@@ -1,6 +1,9 @@
 use std::io::{Read, Write};
 
 use millrace_plans::{ColumnRole, KeyWindow, Source, SourceKind, WindowKind};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::fixtures::{everything, show, source};
@@ -114,6 +117,7 @@ fn separators_in_numbers_are_settled_by_the_file_or_refused() {
     let columns = "N BIGINT; D DECIMAL(8, 3)";
     assert_eq!(rows(columns, "n;d\n1.234;1.234\n1;2.000,5"), ["1234|1234.000", "1|2000.500"]);
     assert_eq!(rows(columns, "n;d\n1,234;1.234\n1;2,000.5"), ["1234|1.234", "1|2000.500"]);
+    assert_eq!(rows(columns, "n;d\nNULL;\\N"), ["null|null"]);
     assert!(rows(columns, "n;d\n1;1,234")[0].contains("ambiguous"));
     assert!(rows(columns, "n;d\n1.5;1")[0].contains("not a valid BIGINT"));
     assert!(rows(columns, "n;d\n1.23457E+12;1")[0].contains("not a valid BIGINT"));
@@ -275,4 +279,49 @@ fn data_files_are_known_by_their_extension() {
     let stem = |name: &str| data_file_stem(name.as_ref());
     assert_eq!(stem("in/v1.orders.CSV.gz").as_deref(), Some("v1.orders"));
     assert_eq!([stem("README.md"), stem("orders.gz"), stem("orders")], [None, None, None]);
+}
+
+const DAMAGE: [&[u8]; 18] = [
+    b"\"",
+    b"\"\"",
+    b"\n",
+    b"\r",
+    b",",
+    b";",
+    b" ",
+    b"{",
+    b"}",
+    b"[",
+    b"]",
+    b"\\",
+    b"\xff",
+    b"\xef\xbb\xbf",
+    b"-",
+    b".",
+    b"9e99",
+    b"99999999999999999999",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 150, ..Default::default() })]
+
+    #[test]
+    fn a_damaged_file_reads_alike_however_it_is_cut(
+        text in select(vec![
+            "n,s,t,m\n1,\"a\nb\",2024-03-25 1:05 PM,\"1,5\"\n2,\"\"\"\",3/25/2024,2\n3,c,,\n",
+            "{\"n\":1,\"s\":\"a\\n\"}\n{\"n\":2,\"t\":\"20240325T130500+01\"}\n{\"m\":1.5,\"x\":[{}]}\n",
+            "[\n {\n  \"n\": 1,\n  \"s\": \"}\\\"\"\n },\n {\"n\": 2, \"x\": {}},\n {}\n]\n",
+        ]),
+        edits in prop::collection::vec((any::<Index>(), 0..2_usize, select(&DAMAGE[..])), 1..5),
+    ) {
+        let mut bytes = text.as_bytes().to_vec();
+        for (place, removed, added) in edits {
+            let at = place.index(bytes.len());
+            bytes.splice(at..at + removed, added.iter().copied());
+        }
+        let source = source("N INTEGER; S STRING; T TIMESTAMP; M DECIMAL(4, 2)");
+        if open(&source, &bytes).is_ok() {
+            located(&source, &bytes);
+        }
+    }
 }
