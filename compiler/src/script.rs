@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use millrace_plans::{Application, Select};
 
 use crate::ast::{Command, Text};
+use crate::session::on_deep_stack;
 use crate::syntax::{StatementText, split};
 use crate::{Diagnostic, Environment, Outcome, Session, Span, SqlFile};
 
@@ -15,6 +16,14 @@ const MAX_SCRIPT_DEPTH: usize = 16;
 /// Compiles `files`, in order, as one script. It reports every error that does not follow from
 /// another.
 pub fn compile(files: &[SqlFile], options: &Options, environment: &dyn Environment) -> Compilation {
+    on_deep_stack(|| compile_files(files, options, environment))
+}
+
+fn compile_files(
+    files: &[SqlFile],
+    options: &Options,
+    environment: &dyn Environment,
+) -> Compilation {
     let mut script = Script {
         options,
         environment,

@@ -13,10 +13,6 @@ use crate::statement::Execution;
 use crate::syntax::{self, StatementText, Variables};
 use crate::{Catalog, Diagnostic, Environment, Settings, Span, TopicInfo};
 
-/// Every pass recurses over trees whose height the parser bounds. This much stack holds the tallest
-/// in an unoptimised build, and costs only address space until it is used.
-const STACK_BYTES: usize = 128 << 20;
-
 /// A catalog, its plans, and the properties and variables in force.
 #[derive(Clone, Debug)]
 pub struct Session {
@@ -78,7 +74,7 @@ impl Session {
         environment: &dyn Environment,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<Outcome> {
-        let result = stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
+        let result = on_deep_stack(|| {
             let statement = syntax::parse(text, &self.variables, diagnostics)?;
             Execution { session: self, environment, remarks: diagnostics }.run(statement)
         });
@@ -126,4 +122,10 @@ impl Session {
     pub(crate) fn creator_of(&self, source: &str) -> Option<usize> {
         self.plans().position(|plan| plan.create.as_ref().is_some_and(|made| made.name == source))
     }
+}
+
+/// Every pass recurses over trees whose height the parser bounds. This gives `work` a stack that
+/// holds the tallest in an unoptimised build, which costs only address space until it is used.
+pub(crate) fn on_deep_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(96 << 20, 128 << 20, work)
 }

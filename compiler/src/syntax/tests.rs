@@ -6,7 +6,7 @@ use crate::Diagnostic;
 
 fn parse_with(sql: &str, variables: &Variables) -> Result<Statement, Diagnostic> {
     let text = split(0, sql).into_iter().next().expect("a statement");
-    stacker::grow(128 << 20, || parse(&text, variables, &mut Vec::new()))
+    crate::session::on_deep_stack(|| parse(&text, variables, &mut Vec::new()))
 }
 
 fn print(statement: &Statement) -> String {
