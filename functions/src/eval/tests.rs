@@ -52,7 +52,7 @@ fn decimals() -> impl Strategy<Value = (SqlType, Vec<Value>)> {
 /// Conditions over two INTEGER columns, some of which divide by zero.
 fn conditions() -> impl Strategy<Value = Expr> {
     const INPUT: &[SqlType] = &[SqlType::Integer, SqlType::Integer];
-    let column = || (0..2).prop_map(|index: u8| Expr::column(index.to_string()));
+    let column = || (0..2).prop_map(|index: i32| Expr::column(index.to_string()));
     let number = prop_oneof![
         column(),
         (0..3).prop_map(|n| Expr::literal(SqlType::Integer, n)),
