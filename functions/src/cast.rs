@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::StringViewBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray};
@@ -13,7 +12,7 @@ use millrace_columns::{Value, decimal_column, null_column, struct_column};
 use millrace_plans::{SqlType, find_column};
 
 use crate::decimal::{self, Shape, divide_rounding, power_of_ten};
-use crate::declare::check_length;
+use crate::declare::text_column;
 use crate::eval::{Elements, Rows, mask_nulls};
 use crate::operators::distinct_keys;
 
@@ -224,22 +223,14 @@ fn unreadable(text: &str, to: &SqlType) -> String {
 }
 
 fn to_text(column: &ArrayRef, from: &SqlType, rows: &mut Rows<'_>) -> ArrayRef {
-    let (mut results, mut out) = (StringViewBuilder::with_capacity(rows.len()), String::new());
     let narrow_decimals = column.as_primitive_opt::<Decimal128Type>();
-    for row in 0..rows.len() {
-        out.clear();
-        let written = attempt(column, rows, row, || {
-            match narrow_decimals {
-                Some(numbers) => {
-                    text::write_decimal(numbers.value(row), Shape::of(from).scale, &mut out)
-                }
-                None => text::write_value(&Value::at(column, from, row), from, &mut out),
-            }
-            check_length(out.len())
-        });
-        results.append_option(written.map(|()| &out));
-    }
-    Arc::new(results.finish())
+    text_column(rows, |row, out| {
+        match narrow_decimals {
+            Some(numbers) => text::write_decimal(numbers.value(row), Shape::of(from).scale, out),
+            None => text::write_value(&Value::at(column, from, row), from, out),
+        }
+        column.is_valid(row)
+    })
 }
 
 fn from_text(column: &ArrayRef, to: &SqlType, rows: &mut Rows<'_>) -> ArrayRef {

@@ -32,7 +32,8 @@ struct Columns(Vec<Column>);
 impl Scope for Columns {
     fn column(&mut self, _: Option<&ast::Name>, name: &ast::Name) -> Result<Typed, Diagnostic> {
         let found = find_column(&self.0, &name.text);
-        let (_, column) = found.map_err(|text| Diagnostic::error("unknown-column", name.span, text))?;
+        let (_, column) =
+            found.map_err(|text| Diagnostic::error("unknown-column", name.span, text))?;
         Ok(Typed::new(Expr::column(&column.name), column.ty.clone()))
     }
 }
@@ -55,7 +56,7 @@ impl Session {
     fn standard() -> Self {
         let mut session = Self::default();
         let text = |text: &str| ast::Text { text: text.to_owned(), span: ast::Span::default() };
-        session.settings.set(&text("sql.semantics"), &text("standard"), &mut Vec::new()).unwrap();
+        session.settings.set(&text("sql.semantics"), &text("standard")).unwrap();
         session
     }
 
@@ -65,7 +66,8 @@ impl Session {
 
     fn constant(&self, sql: &str) -> (Value, SqlType) {
         let typed = bind(&syntax(sql), &mut NoColumns, &self.context());
-        let Typed { expr, ty, .. } = typed.unwrap_or_else(|error| panic!("{sql}: {}", error.message));
+        let Typed { expr, ty, .. } =
+            typed.unwrap_or_else(|error| panic!("{sql}: {}", error.message));
         let column = Evaluator::new(&expr, &[]).unwrap().evaluate(&[], 1, &mut Vec::new());
         (Value::at(&column, &ty, 0), ty)
     }
@@ -74,7 +76,9 @@ impl Session {
     fn rows(&self, sql: &str) -> String {
         let (mut input, mut columns) = (Vec::new(), Vec::new());
         for (name, values) in TABLE {
-            let (Value::Array(values), SqlType::Array(ty)) = self.constant(values) else { panic!() };
+            let (Value::Array(values), SqlType::Array(ty)) = self.constant(values) else {
+                panic!()
+            };
             columns.push(Value::column(&ty, &values));
             input.push(Column::new(name, *ty));
         }
@@ -85,7 +89,15 @@ impl Session {
         let (evaluator, mut failures) = (Evaluator::new(&typed.expr, &input).unwrap(), Vec::new());
         assert_eq!(evaluator.sql_type(), &typed.ty, "{sql}");
         let result = evaluator.evaluate(&columns, 3, &mut failures);
-        assert!(evaluator.evaluate(&columns.iter().map(|c| c.slice(1, 0)).collect::<Vec<_>>(), 0, &mut failures).is_empty());
+        assert!(
+            evaluator
+                .evaluate(
+                    &columns.iter().map(|c| c.slice(1, 0)).collect::<Vec<_>>(),
+                    0,
+                    &mut failures
+                )
+                .is_empty()
+        );
         let row = |row| {
             let mark = if failures.iter().any(|failure| failure.row == row) { "!" } else { "" };
             spell(&Value::at(&result, &typed.ty, row), &typed.ty) + mark
@@ -122,9 +134,15 @@ fn every_example_in_the_reference_is_right() {
         for example in examples {
             let (value, ty) = match (function.kind, syntax(example.sql).kind) {
                 (FunctionKind::Table, ast::ExprKind::Call(call)) => {
-                    let call = bind_table_call(&call, ast::Span::default(), &mut NoColumns, &session.context());
+                    let call = bind_table_call(
+                        &call,
+                        ast::Span::default(),
+                        &mut NoColumns,
+                        &session.context(),
+                    );
                     let call = call.unwrap();
-                    let rows = TableEvaluator::new(&call, &[]).unwrap().evaluate(&[], 1, &mut Vec::new());
+                    let rows =
+                        TableEvaluator::new(&call, &[]).unwrap().evaluate(&[], 1, &mut Vec::new());
                     let ty = SqlType::array(call.ty);
                     (Value::at(&rows, &ty, 0), ty)
                 }
@@ -194,10 +212,12 @@ fn numbers_widen_and_integers_wrap() {
         2.0 / 3.0 ==> 0.666667
         1e0 / n ==> 0.16666666666666666 | Infinity | null!
         rowtime * 100000000000000000000.5 > 1.0 ==> false | true | true
-        n * 1.50 = 9 ==> true | false | false",
+        n * 1.50 = 9 ==> true | false | null!",
     );
     let decimal = |precision, scale| SqlType::Decimal { precision, scale };
-    for (sql, ty) in [("0.5", decimal(2, 1)), ("1 + 0.25", decimal(13, 2)), ("1.5 * 1.5", decimal(5, 2))] {
+    for (sql, ty) in
+        [("0.5", decimal(2, 1)), ("1 + 0.25", decimal(13, 2)), ("1.5 * 1.5", decimal(5, 2))]
+    {
         assert_eq!(Session::default().constant(sql).1, ty);
     }
 }
@@ -286,7 +306,12 @@ fn lambdas_see_their_row_and_fail_it() {
 #[test]
 fn sql_functions_are_inlined_without_capture_or_explosion() {
     let mut session = Session::default();
-    session.define("SHIFTED", &["AMOUNT"], SqlType::Bigint, "TRANSFORM(ARRAY[100], x => x + amount)[1]");
+    session.define(
+        "SHIFTED",
+        &["AMOUNT"],
+        SqlType::Bigint,
+        "TRANSFORM(ARRAY[100], x => x + amount)[1]",
+    );
     session.define("F0", &["X"], SqlType::Integer, "x + x");
     for level in 1..8 {
         let body = format!("f{0}(f{0}(x))", level - 1);
@@ -304,9 +329,17 @@ fn sql_functions_are_inlined_without_capture_or_explosion() {
 #[test]
 fn a_value_for_a_column_must_fit_it_exactly() {
     let session = Session::default();
-    let fits = |sql, ty: &str| bind_constant(&syntax(sql), &ty.parse().unwrap(), &session.context()).is_ok();
-    assert!(fits("7", "DECIMAL(2, 1)") && fits("'2024-03'", "DATE") && fits("MAP()", "MAP<STRING, DATE>"));
+    let fits = |sql, ty: &str| {
+        bind_constant(&syntax(sql), &ty.parse().unwrap(), &session.context()).is_ok()
+    };
+    assert!(
+        fits("7", "DECIMAL(2, 1)")
+            && fits("'2024-03'", "DATE")
+            && fits("MAP()", "MAP<STRING, DATE>")
+    );
     assert!(fits("ARRAY[STRUCT(b := NULL)]", "ARRAY<STRUCT<`A` DOUBLE, `B` BYTES>>"));
-    assert!(!fits("1.25", "DECIMAL(2, 1)") && !fits("10", "DECIMAL(2, 1)") && !fits("'soon'", "DATE"));
+    assert!(
+        !fits("1.25", "DECIMAL(2, 1)") && !fits("10", "DECIMAL(2, 1)") && !fits("'soon'", "DATE")
+    );
     assert!(!fits("1.5", "INTEGER") && !fits("1", "STRING"));
 }

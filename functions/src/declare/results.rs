@@ -15,11 +15,15 @@ use millrace_plans::SqlType;
 
 use super::{Date, Declared, Generic, MAX_VALUE_BYTES, Map, Time, Timestamp};
 use crate::decimal;
+use crate::eval::Rows;
 use crate::signature::Pattern;
 
 /// The most elements that the arrays or maps of one batch's column may have in all.
 pub(crate) const MAX_COLUMN_ELEMENTS: usize = 1 << 25;
 pub(crate) const TOO_MANY_ELEMENTS: &str = "the results have too many elements";
+
+/// The most bytes that the STRING or BYTES results of one batch may have in all.
+const MAX_COLUMN_BYTES: usize = 1 << 30;
 
 /// The type of the result of a function for one row.
 pub(crate) trait Output: Declared {
@@ -80,16 +84,67 @@ outputs! {
     Date: Int32Builder, |value| value.0;
     Time: Int32Builder, |value| value.0;
     Timestamp: Int64Builder, |value| value.0;
-    &str: StringViewBuilder, |value| within_limit(value)?;
-    String: StringViewBuilder, |value| within_limit(value)?;
-    Cow<'_, str>: StringViewBuilder, |value| within_limit(&*value)?;
-    &[u8]: BinaryViewBuilder, |value| within_limit(value)?;
-    Vec<u8>: BinaryViewBuilder, |value| within_limit(value)?;
 }
 
-#[inline]
-fn within_limit<X: AsRef<[u8]>>(value: X) -> Result<X, String> {
-    check_length(value.as_ref().len()).map(|()| value)
+/// Builds a STRING or BYTES column, and counts its bytes.
+pub(crate) struct Bounded<B> {
+    builder: B,
+    bytes: usize,
+}
+
+impl<B: Builder> Builder for Bounded<B> {
+    fn start(ty: &SqlType, capacity: usize) -> Self {
+        Self { builder: B::start(ty, capacity), bytes: 0 }
+    }
+
+    fn push_null(&mut self) {
+        self.builder.push_null();
+    }
+
+    fn build(self) -> ArrayRef {
+        self.builder.build()
+    }
+}
+
+macro_rules! bounded_outputs {
+    ($($ty:ty: $builder:ty),*) => {$(
+        impl Output for $ty {
+            type Builder = Bounded<$builder>;
+
+            #[inline]
+            fn append_to(self, column: &mut Self::Builder) -> Result<(), String> {
+                check_length(self.len())?;
+                if column.bytes + self.len() > MAX_COLUMN_BYTES {
+                    return Err("the results for this batch of rows are too long".to_owned());
+                }
+                column.bytes += self.len();
+                column.builder.append_value(&*self);
+                Ok(())
+            }
+        }
+    )*};
+}
+
+bounded_outputs! {
+    &str: StringViewBuilder, String: StringViewBuilder, Cow<'_, str>: StringViewBuilder,
+    &[u8]: BinaryViewBuilder, Vec<u8>: BinaryViewBuilder
+}
+
+/// A STRING column, of what `write` puts in an empty buffer for each live row. It returns false for
+/// NULL.
+pub(crate) fn text_column(
+    rows: &mut Rows<'_>,
+    mut write: impl FnMut(usize, &mut String) -> bool,
+) -> ArrayRef {
+    let (mut results, mut text) = (Builder::start(&SqlType::String, rows.len()), String::new());
+    for row in 0..rows.len() {
+        text.clear();
+        let result = (rows.is_live(row) && write(row, &mut text)).then_some(text.as_str());
+        if let Err(cause) = push_or_null(result, &mut results) {
+            rows.fail(row, cause);
+        }
+    }
+    results.build()
 }
 
 /// Fails if a STRING or BYTES of this length would be too long to make.

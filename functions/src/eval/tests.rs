@@ -9,7 +9,8 @@ use super::*;
 
 /// Each row's value, or `None` if it failed. The columns are called `0`, `1` and so on.
 fn run(expr: &Expr, columns: &[(SqlType, Vec<Value>)]) -> Vec<Option<Value>> {
-    let named = |(index, (ty, _)): (usize, &(SqlType, _))| Column::new(index.to_string(), ty.clone());
+    let named =
+        |(index, (ty, _)): (usize, &(SqlType, _))| Column::new(index.to_string(), ty.clone());
     let input: Vec<_> = columns.iter().enumerate().map(named).collect();
     // Slicing gives every column an offset, as batches often have.
     let sliced = |(ty, values): &(_, Vec<_>)| {
@@ -26,7 +27,8 @@ fn run(expr: &Expr, columns: &[(SqlType, Vec<Value>)]) -> Vec<Option<Value>> {
 }
 
 fn call(operator: Operator, args: Vec<Expr>, input: &[SqlType]) -> Expr {
-    let input: Vec<_> = (0..).zip(input).map(|(n, ty)| Column::new(format!("{n}"), ty.clone())).collect();
+    let input: Vec<_> =
+        (0..).zip(input).map(|(n, ty)| Column::new(format!("{n}"), ty.clone())).collect();
     let types: Vec<_> = args.iter().map(|arg| arg.sql_type(&input).unwrap()).collect();
     operator.call(args, crate::operator_type(operator, &types).unwrap(), OnNull::Declared)
 }
@@ -44,7 +46,8 @@ fn decimals() -> impl Strategy<Value = (SqlType, Vec<Value>)> {
     (1..=18u32, 0..=18u32, numbers).prop_map(|(precision, scale, numbers)| {
         let scale = scale.min(precision);
         let number = |n: i64| BigDecimal::new((n % 10i64.pow(precision)).into(), scale.into());
-        let values = numbers.into_iter().map(|n| n.map_or(Value::Null, |n| Value::Decimal(number(n))));
+        let values =
+            numbers.into_iter().map(|n| n.map_or(Value::Null, |n| Value::Decimal(number(n))));
         (decimal(precision, scale), values.collect())
     })
 }
@@ -58,7 +61,8 @@ fn conditions() -> impl Strategy<Value = Expr> {
         (0..3).prop_map(|n| Expr::literal(SqlType::Integer, n)),
         (column(), column()).prop_map(|(a, b)| call(Operator::Divide, vec![a, b], INPUT)),
     ];
-    let comparison = (number.clone(), number).prop_map(|(a, b)| call(Operator::Less, vec![a, b], INPUT));
+    let comparison =
+        (number.clone(), number).prop_map(|(a, b)| call(Operator::Less, vec![a, b], INPUT));
     comparison.prop_recursive(4, 24, 3, |inner| {
         let terms = || prop::collection::vec(inner.clone(), 2..4);
         prop_oneof![
@@ -76,7 +80,8 @@ fn model(expr: &Expr, row: [Option<i32>; 2]) -> Option<Option<i32>> {
     Some(match expr {
         Expr::Column(name) => row[usize::from(name == "1")],
         Expr::Literal(literal) => literal.value.as_ref().map(|text| text.parse().unwrap()),
-        Expr::Call { function, args, .. } => match model(&args[0], row)?.zip(model(&args[1], row)?) {
+        Expr::Call { function, args, .. } => match model(&args[0], row)?.zip(model(&args[1], row)?)
+        {
             Some((a, b)) if function == "/" => Some(a.checked_div(b)?),
             operands => operands.map(|(a, b)| i32::from(a < b)),
         },
@@ -152,8 +157,14 @@ proptest! {
 #[test]
 fn a_plan_that_lies_about_its_types_is_refused() {
     let (number, text) = (Expr::column("N"), Expr::literal(SqlType::String, "x"));
-    let function = |name: &str, args, ty| Expr::Call { function: name.into(), args, ty, on_null: OnNull::Declared };
-    let lambda = |ty| Expr::Lambda { params: vec![Column::new("X", ty)], body: Box::new(number.clone()) };
+    let function = |name: &str, args, ty| Expr::Call {
+        function: name.into(),
+        args,
+        ty,
+        on_null: OnNull::Declared,
+    };
+    let lambda =
+        |ty| Expr::Lambda { params: vec![Column::new("X", ty)], body: Box::new(number.clone()) };
     let numbers = SqlType::array(SqlType::Integer);
     let array = function("ARRAY", vec![number.clone()], numbers.clone());
     let deep = (0..600).fold(number.clone(), |inner, _| Expr::Try(Box::new(inner)));
@@ -184,5 +195,8 @@ fn the_tallest_expression_runs_on_a_small_stack() {
     let input = [SqlType::Integer];
     let add = |sum, _| call(Operator::Add, vec![sum, Expr::column("0")], &input);
     let sum = (1..millrace_plans::MAX_EXPR_HEIGHT).fold(Expr::column("0"), add);
-    assert_eq!(run(&sum, &[(SqlType::Integer, vec![Value::Integer(2)])]), [Some(Value::Integer(1000))]);
+    assert_eq!(
+        run(&sum, &[(SqlType::Integer, vec![Value::Integer(2)])]),
+        [Some(Value::Integer(1000))]
+    );
 }

@@ -2,26 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::StringViewBuilder;
 use arrow_array::{ArrayRef, BooleanArray};
 use memchr::memmem::Finder;
 
-use crate::declare::{Reader, check_length};
+use crate::declare::{Reader, text_column};
 use crate::eval::{Call, Rows};
 
 pub(super) fn concat(call: &Call<'_>, rows: &mut Rows<'_>) -> ArrayRef {
     let [left, right] = [0, 1].map(|index| Reader::<&str>::new(&call.operands[index]));
-    let (mut results, mut joined) = (StringViewBuilder::with_capacity(rows.len()), String::new());
-    for row in 0..rows.len() {
-        let parts = left.get(row).zip(right.get(row)).filter(|_| rows.is_live(row));
-        results.append_option(parts.and_then(|(left, right)| {
-            check_length(left.len() + right.len()).map_err(|cause| rows.fail(row, cause)).ok()?;
-            joined.clear();
-            joined.extend([left, right]);
-            Some(&joined)
-        }));
-    }
-    Arc::new(results.finish())
+    text_column(rows, |row, out| {
+        let Some((left, right)) = left.get(row).zip(right.get(row)) else { return false };
+        out.extend([left, right]);
+        true
+    })
 }
 
 pub(super) fn like(call: &Call<'_>, rows: &mut Rows<'_>) -> ArrayRef {
