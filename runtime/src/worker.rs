@@ -66,7 +66,9 @@ impl Worker {
         // The workers also decode input, so one that spins takes a core from one that has work.
         let config = WorkerConfig::default().idle_spin(Duration::ZERO);
         let mail = Rc::clone(allocator.events());
-        let timely = timely::worker::Worker::new(config, allocator, None);
+        // Without a clock, timely takes itself to be always busy, and never parks.
+        let clock = Some(std::time::Instant::now());
+        let timely = timely::worker::Worker::new(config, allocator, clock);
         Self { timely, mail, feeds: Feeds::default(), registry: Registry::default() }
     }
 
