@@ -32,6 +32,9 @@ pub(crate) struct Place<'a> {
 /// Checks that `format` can hold `columns`; under its pinned schema, if it has one.
 pub fn check_format(format: &Format, columns: &[Column]) -> Result<(), String> {
     check_pinned_schema(format, columns)?;
+    if format.name == FormatName::Json {
+        JsonCodec::check(columns)?;
+    }
     // No answer depends on the place: it only names subjects and records.
     let place = Place { source: "", topic: "", part: Part::Value };
     open(format, columns, &place, &Topics::default()).map(drop)

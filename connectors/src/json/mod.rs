@@ -11,7 +11,7 @@ mod shape;
 mod write;
 
 use arrow_array::ArrayRef;
-use millrace_plans::Column;
+use millrace_plans::{Column, SqlType};
 
 pub(crate) use self::general::ObjectReader;
 pub(crate) use self::names::Names;
@@ -35,6 +35,24 @@ impl JsonCodec {
             columns: columns.to_vec(),
             reader: ObjectReader::new(columns, Dialect::Topic),
             unwrapped: unwrapped && columns.len() == 1,
+        }
+    }
+
+    /// Refuses the columns that ksqlDB does not let a JSON topic have.
+    pub(crate) fn check(columns: &[Column]) -> Result<(), String> {
+        fn fits(ty: &SqlType) -> bool {
+            match ty {
+                SqlType::Array(element) => fits(element),
+                SqlType::Map(key, value) => **key == SqlType::String && fits(value),
+                SqlType::Struct(fields) => fields.iter().all(|field| fits(&field.ty)),
+                _ => true,
+            }
+        }
+        match columns.iter().find(|column| !fits(&column.ty)) {
+            Some(column) => {
+                Err(format!("a MAP in JSON needs STRING keys, unlike that of {column}"))
+            }
+            None => Ok(()),
         }
     }
 }

@@ -85,6 +85,14 @@ fn only_an_object_or_null_is_a_record() {
 }
 
 #[test]
+fn a_map_needs_string_keys_at_any_depth() {
+    let check = |ty: &str| JsonCodec::check(&source(&format!("A {ty}")).record_columns());
+    assert!(check("MAP<STRING, MAP<STRING, DATE>>").is_ok());
+    assert!(check("MAP<BIGINT, STRING>").unwrap_err().contains("STRING keys"));
+    assert!(check("ARRAY<STRUCT<`B` MAP<STRING, MAP<DATE, DATE>>>>").is_err());
+}
+
+#[test]
 fn deep_nesting_is_refused() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(!read("STRING", &nested(150)).starts_with('!'));
