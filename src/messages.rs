@@ -69,7 +69,8 @@ fn for_people(diagnostic: &Diagnostic, files: &[SqlFile]) -> String {
             title.id(diagnostic.code).element(snippet)
         }
     };
-    let help = diagnostic.help.as_deref().map(|help| Level::HELP.message(printable(help)));
+    let lines = |help: &str| help.lines().map(printable).collect::<Vec<_>>().join("\n");
+    let help = diagnostic.help.as_deref().map(|help| Level::HELP.message(lines(help)));
     let renderer = if wants_colour() { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&[group.elements(help)]) + if place.is_some() { "\n" } else { "" }
 }

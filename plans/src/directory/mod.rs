@@ -100,7 +100,10 @@ fn render(application: &Application) -> Result<BTreeMap<String, String>, String>
         add(&names::rows_file(source), text)?;
     }
     add(MANIFEST, layout::to_text(&manifest))?;
-    Ok(files)
+    match files.iter().find(|(_, text)| read::line_nested_too_deeply(text).is_some()) {
+        Some((name, _)) => Err(format!("{name} would be nested too deeply to read back")),
+        None => Ok(files),
+    }
 }
 
 /// Runs `work` with room for serde to recurse through the tallest expression, on any thread.

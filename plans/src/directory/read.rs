@@ -151,7 +151,7 @@ pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, E
 }
 
 /// Takes the place of serde_json's own limit, which is far below the tallest expression.
-fn line_nested_too_deeply(text: &str) -> Option<usize> {
+pub(super) fn line_nested_too_deeply(text: &str) -> Option<usize> {
     let (mut line, mut depth, mut in_string) = (1, 0_usize, false);
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {

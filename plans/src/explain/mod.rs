@@ -51,7 +51,11 @@ impl<'a> Tree<'a> {
             Branch::Step(name) => {
                 let step = scope.iter().find(|step| step.name == name);
                 let Some(step) = step.filter(|_| self.shown.insert(name)) else {
-                    return self.line(&twig, &format!("[{name}] as above"));
+                    // Inside a recursion, the scope begins with its body.
+                    let first = step.and_then(|step| body(step)?.first());
+                    let is_inside = first.is_some_and(|first| std::ptr::eq(first, scope[0]));
+                    let text = if is_inside { "the rows so far" } else { "as above" };
+                    return self.line(&twig, &format!("[{name}] {text}"));
                 };
                 let Description { action, notes } = step::describe(step, scope);
                 let inputs = step.inputs.iter().map(|input| Branch::Step(input));
