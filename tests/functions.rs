@@ -55,7 +55,8 @@ fn the_examples_of_aggregates_hold() {
         .collect();
     let mut sql = "CREATE STREAM seed (n INT); INSERT INTO seed VALUES (1);\n".to_owned();
     for (index, (function, example)) in examples.iter().enumerate() {
-        let columns = spell_columns(example, |name, values| format!("EXPLODE(ARRAY[{values}]) AS {name}"));
+        let columns =
+            spell_columns(example, |name, values| format!("EXPLODE(ARRAY[{values}]) AS {name}"));
         let (kind, over, group_by) = match function.needs_over {
             true => ("STREAM", "OVER (PARTITION BY k ORDER BY ROWTIME)", ""),
             false => ("TABLE", "", "GROUP BY k"),
@@ -127,7 +128,10 @@ impl Entry {
 
     fn markdown(&self) -> String {
         let Self { name, signatures, doc, aliases, examples } = self;
-        assert!(!doc.is_empty() && !examples.is_empty(), "{name} needs a description and an example");
+        assert!(
+            !doc.is_empty() && !examples.is_empty(),
+            "{name} needs a description and an example"
+        );
         let mut doc = doc.trim_end().to_owned();
         if !aliases.is_empty() {
             doc += &format!("\nAlso called `{}`.", aliases.join("` and `"));

@@ -1,1 +1,14 @@
-//! End-to-end tests of the `millrace` command.
+//! End-to-end tests, as one binary so that the engine is linked once.
+//!
+//! Many compare with recorded text. `RECORD=1 cargo test` records it again; read the diff before
+//! you commit it.
+
+mod command_line;
+mod damaged_plans;
+mod examples;
+mod functions;
+mod harness;
+mod manual;
+mod plan_directories;
+mod run;
+mod scripts;

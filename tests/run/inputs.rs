@@ -17,7 +17,8 @@ fn files_are_merged_by_event_time_with_tables_first_on_ties() {
     let sales = "item,at\na,5\na,10\na,25\na,12\n";
     let prices = "item,price,at\na,1,10\na,2,20\na,3,30\n";
     let sandbox = sandbox(PRICED, &[("sales.csv", sales), ("prices.csv", prices)]);
-    for inputs in ["-i sales=sales.csv -i prices=prices.csv", "-i prices.csv -i sales.csv", "-i ."] {
+    for inputs in ["-i sales=sales.csv -i prices=prices.csv", "-i prices.csv -i sales.csv", "-i ."]
+    {
         let printed = sandbox.run(&format!("run app.sql {inputs} --output -")).success();
         assert_eq!(fields(&printed, &["/value/PRICE"]), ["null", "1", "2", "2"]);
     }
@@ -85,7 +86,8 @@ fn a_wrong_input_gets_one_line() {
 #[test]
 fn inputs_that_do_not_fit_the_application_get_a_warning() {
     let stray = r#"{"topic":"odrers","key":1,"value":{}}"#;
-    let files = [("a.csv", "id,item,amuont\n1,a,2\n"), ("b.jsonl", "{\"id\":\"x\"}\n"), ("c", stray)];
+    let files =
+        [("a.csv", "id,item,amuont\n1,a,2\n"), ("b.jsonl", "{\"id\":\"x\"}\n"), ("c", stray)];
     let sandbox = sandbox(COPY, &files);
     for (input, warning) in [
         ("", "no input is bound to `ORDERS`"),

@@ -37,7 +37,8 @@ fn fields(lines: &str, pointers: &[&str]) -> Vec<String> {
 
 /// `count` rows for the orders of [`COPY`].
 fn orders(count: usize) -> String {
-    let row = |id| format!("{{\"id\":{id},\"item\":\"item {}\",\"amount\":{}}}\n", id % 7, id % 100);
+    let row =
+        |id| format!("{{\"id\":{id},\"item\":\"item {}\",\"amount\":{}}}\n", id % 7, id % 100);
     (0..count).map(row).collect()
 }
 

@@ -21,14 +21,19 @@ fn each_emit_mode_ends_in_the_same_table() {
     };
     let every_change = ["tea 4 null", "jam 1 null", "jam 3 null", "tea null true"];
     assert_eq!(rows("--emit every-change"), every_change);
-    assert_eq!(rows("--emit batched --batch-size 3"), ["tea 4 null", "jam 3 null", "tea null true"]);
+    assert_eq!(
+        rows("--emit batched --batch-size 3"),
+        ["tea 4 null", "jam 3 null", "tea null true"]
+    );
     assert_eq!(rows("--emit final"), ["jam 3 null"]);
 }
 
 #[test]
 fn results_are_readable_tables_by_default() {
-    let sql = format!("{TOTALS} SELECT amount, item + '\t' AS shown FROM orders EMIT CHANGES LIMIT 1;");
-    let outcome = sandbox(&sql, &[("orders.csv", ORDERS)]).run("run app.sql -i . --emit every-change");
+    let sql =
+        format!("{TOTALS} SELECT amount, item + '\t' AS shown FROM orders EMIT CHANGES LIMIT 1;");
+    let outcome =
+        sandbox(&sql, &[("orders.csv", ORDERS)]).run("run app.sql -i . --emit every-change");
     let expected = "\
 SMALL
  ITEM | TOTAL
@@ -67,7 +72,9 @@ fn every_sink_gets_a_file_inside_the_directory() {
 
 #[test]
 fn the_bytes_do_not_depend_on_the_workers() {
-    let sql = format!("{TOTALS} CREATE TABLE counts AS SELECT amount, COUNT(*) AS n FROM orders GROUP BY amount;");
+    let sql = format!(
+        "{TOTALS} CREATE TABLE counts AS SELECT amount, COUNT(*) AS n FROM orders GROUP BY amount;"
+    );
     let sandbox = sandbox(&sql, &[("orders.jsonl", &orders(2000))]);
     for emit in ["every-change", "batched", "final"] {
         let run = |workers: usize| {

@@ -25,23 +25,29 @@ fn each_rejection_is_reported_counted_and_kept() {
     for options in ["--workers 1", "--workers 3 --batch-size 2"] {
         let command = format!("run app.sql -i s.jsonl --discard --dead-letter dead {options}");
         let report = sandbox.run(&command).failure(0);
-        assert_mentions(&report, &[
-            "s.jsonl, line 2: undecodable: ",
-            "s.jsonl, line 6: query CTAS_COUNTS: late: ",
-            "query CSAS_SHARES: 1 undecodable",
-            "query CSAS_SHARES: 1 failed-expression",
-            "query CTAS_COUNTS: 1 null-key",
-            "7 in",
-            "4 rejected",
-        ]);
+        assert_mentions(
+            &report,
+            &[
+                "s.jsonl, line 2: undecodable: ",
+                "s.jsonl, line 6: query CTAS_COUNTS: late: ",
+                "query CSAS_SHARES: 1 undecodable",
+                "query CSAS_SHARES: 1 failed-expression",
+                "query CTAS_COUNTS: 1 null-key",
+                "7 in",
+                "4 rejected",
+            ],
+        );
         let letters = sandbox.read("dead");
-        assert_eq!(fields(&letters, &["/input", "/line", "/cause", "/queries"]), [
-            r#"s.jsonl 2 undecodable ["CSAS_SHARES","CTAS_COUNTS"]"#,
-            r#"s.jsonl 4 invalid-timestamp ["CSAS_SHARES","CTAS_COUNTS"]"#,
-            r#"s.jsonl 5 null-key ["CTAS_COUNTS"]"#,
-            r#"s.jsonl 6 late ["CTAS_COUNTS"]"#,
-            r#"s.jsonl 7 failed-expression ["CSAS_SHARES"]"#,
-        ]);
+        assert_eq!(
+            fields(&letters, &["/input", "/line", "/cause", "/queries"]),
+            [
+                r#"s.jsonl 2 undecodable ["CSAS_SHARES","CTAS_COUNTS"]"#,
+                r#"s.jsonl 4 invalid-timestamp ["CSAS_SHARES","CTAS_COUNTS"]"#,
+                r#"s.jsonl 5 null-key ["CTAS_COUNTS"]"#,
+                r#"s.jsonl 6 late ["CTAS_COUNTS"]"#,
+                r#"s.jsonl 7 failed-expression ["CSAS_SHARES"]"#,
+            ]
+        );
         assert_eq!(fields(&letters, &["/raw"])[3], RECORDS.lines().nth(5).unwrap());
     }
 }
@@ -56,7 +62,8 @@ fn a_dead_letter_keeps_bytes_that_are_not_text() {
 
 #[test]
 fn only_the_first_rejections_are_shown() {
-    let sandbox = sandbox(COPY, &[("orders.csv", &format!("id,item,amount\n{}", "x,y,z\n".repeat(50)))]);
+    let sandbox =
+        sandbox(COPY, &[("orders.csv", &format!("id,item,amount\n{}", "x,y,z\n".repeat(50)))]);
     let report = sandbox.run("run app.sql -i orders.csv").failure(0);
     assert_eq!(report.matches("orders.csv, line").count(), 5);
     assert_mentions(&report, &["50 undecodable", "--dead-letter"]);
@@ -64,7 +71,8 @@ fn only_the_first_rejections_are_shown() {
 
 #[test]
 fn failing_on_error_writes_just_what_came_before() {
-    let sandbox = sandbox(COPY, &[("orders.csv", "id,item,amount\n1,a,1\n2,b,2\n3,c,?\n4,d,4\n5,e,?\n")]);
+    let sandbox =
+        sandbox(COPY, &[("orders.csv", "id,item,amount\n1,a,1\n2,b,2\n3,c,?\n4,d,4\n5,e,?\n")]);
     for options in ["--workers 1", "--workers 3 --batch-size 1"] {
         let outcome = sandbox.run(&format!("run app.sql -i . -o - --on-error fail {options}"));
         assert_eq!(fields(&outcome.stdout, &["/key"]), ["1", "2"]);
@@ -106,16 +114,20 @@ fn queries_read_the_processing_log_but_do_not_feed_it() {
     for options in ["--workers 1", "--workers 3 --batch-size 1"] {
         let report = sandbox.run(&format!("run app.sql -i s.jsonl -o out {options}")).failure(0);
         assert_mentions(&report, &["query CSAS_WORSE: 7 failed-expression"]);
-        let rows = fields(&sandbox.read("out/trouble.jsonl"), &["/LINE", "/QUERY", "/CAUSE", "/KIND"]);
-        assert_eq!(rows, [
-            "2 CSAS_SHARES undecodable 0",
-            "2 CTAS_COUNTS undecodable 0",
-            "4 CSAS_SHARES invalid-timestamp 1",
-            "4 CTAS_COUNTS invalid-timestamp 1",
-            "5 CTAS_COUNTS null-key 1",
-            "6 CTAS_COUNTS late 1",
-            "7 CSAS_SHARES failed-expression 1",
-        ]);
+        let rows =
+            fields(&sandbox.read("out/trouble.jsonl"), &["/LINE", "/QUERY", "/CAUSE", "/KIND"]);
+        assert_eq!(
+            rows,
+            [
+                "2 CSAS_SHARES undecodable 0",
+                "2 CTAS_COUNTS undecodable 0",
+                "4 CSAS_SHARES invalid-timestamp 1",
+                "4 CTAS_COUNTS invalid-timestamp 1",
+                "5 CTAS_COUNTS null-key 1",
+                "6 CTAS_COUNTS late 1",
+                "7 CSAS_SHARES failed-expression 1",
+            ]
+        );
     }
 }
 
