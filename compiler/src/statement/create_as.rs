@@ -5,6 +5,7 @@ use millrace_plans::*;
 use super::formats::settle_key_wrapping;
 use super::properties::{Clause, Properties};
 use super::schemas::format_of;
+use super::timestamp::unselected_timestamp;
 use super::topics::topic_name;
 use super::{Executed, Execution, both, columns_in, push_step};
 use crate::ast::{self, CreateAs, ExprKind, QueryBody};
@@ -18,10 +19,12 @@ impl Execution<'_> {
         if !self.may_create(&create.head)? {
             return Ok(Outcome::Done);
         }
-        let (properties, planned) = both(
-            Properties::read(&create.properties, Clause::Sink),
-            self.plan(&create.query, Target::Sink(kind)),
-        )?;
+        let properties = Properties::read(&create.properties, Clause::Sink);
+        let mut planned = self.plan(&create.query, Target::Sink(kind));
+        if let (Ok(properties), Err(errors)) = (&properties, &mut planned) {
+            errors.extend(unselected_timestamp(&create.query, properties));
+        }
+        let (properties, planned) = both(properties, planned)?;
         let sink = self.sink(create, &planned, &properties)?;
         let mut steps = planned.steps;
         if let Some(timestamp) = &sink.timestamp {

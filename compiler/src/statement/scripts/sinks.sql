@@ -10,3 +10,5 @@ CREATE STREAM no_key WITH (KEY_FORMAT='JSON') AS SELECT a FROM s PARTITION BY NU
 CREATE STREAM windowed WITH (WINDOW_TYPE='SESSION') AS SELECT * FROM s;
 CREATE STREAM echo WITH (KAFKA_TOPIC='people') AS SELECT * FROM inherits;
 CREATE STREAM `no topic` AS SELECT * FROM s;
+-- A mistake in the query does not hide one in the properties.
+CREATE STREAM twice WITH (TIMESTAMP='placed') AS SELECT a, at FROM s;
