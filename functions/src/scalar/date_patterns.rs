@@ -1,7 +1,7 @@
 //! Dates and times to and from text, by Java's patterns.
 
 use crate::declare::*;
-use crate::java::time::{DatePattern, Moment, Zone};
+use crate::java::time::{DatePattern, Moment, Strictness, Zone};
 
 type Text<'a> = Result<&'a str, String>;
 
@@ -42,10 +42,12 @@ scalar_functions! {
         pattern.parse_instant(text, zone).map(Timestamp)
     }
 
-    /// Reads a DATE. The text must have a year and no time of day.
+    /// Reads a DATE, more leniently than the other functions: numbers may have any width, and text
+    /// after the date is ignored. It fails if the pattern reads a time other than midnight.
+    #[example("PARSE_DATE('2024-5-17T09:30', 'yyyy-MM-dd')" => "CAST('2024-05-17' AS DATE)")]
     #[example("PARSE_DATE('May 17, 2024', 'MMM d, yyyy')" => "CAST('2024-05-17' AS DATE)")]
     fn parse_date(text: &str, pattern: &DatePattern) -> Result<Date, String> {
-        pattern.parse_date(text, false).map(Date)
+        pattern.parse_date(text, Strictness::Lenient).map(Date)
     }
 
     /// Reads a TIME. The text must have an hour and no date.
@@ -78,9 +80,10 @@ scalar_functions! {
         pattern.format(&Moment::date(days.into()), out)
     }
 
-    /// The older form of `PARSE_DATE`, which gives days since 1970 and ignores a time of day.
+    /// The older form of `PARSE_DATE`, which gives days since 1970. It is strict, and drops a
+    /// time of day.
     #[example("STRINGTODATE('1970-032', 'yyyy-DDD')" => "31")]
     fn stringtodate(text: &str, pattern: &DatePattern) -> Result<i32, String> {
-        pattern.parse_date(text, true)
+        pattern.parse_date(text, Strictness::Strict)
     }
 }

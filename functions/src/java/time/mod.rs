@@ -12,6 +12,7 @@ mod zone;
 
 pub(crate) use format::Moment;
 use millrace_columns::text::days_from_civil;
+pub(crate) use parse::Strictness;
 pub(crate) use zone::Zone;
 
 use crate::declare::Prepare;

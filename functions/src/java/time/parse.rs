@@ -1,7 +1,7 @@
-//! Reads the fields of a text by a pattern. Widths are strict, and case is ignored.
+//! Reads the fields of a text by a pattern. Case is ignored.
 
 use super::format::ZONE_ID_OFFSET;
-use super::{DatePattern, Field, Item, Number, OffsetStyle, Sign, Zone};
+use super::{DatePattern, Field, Item, NameStyle, Number, OffsetStyle, Sign, Zone};
 
 /// The fields that a text gave, before they are checked and combined.
 #[derive(Clone, Default)]
@@ -9,6 +9,16 @@ pub(super) struct Parsed {
     fields: [Option<i64>; Field::COUNT],
     pub offset_seconds: Option<i32>,
     pub zone: Option<Zone>,
+    strictness: Strictness,
+}
+
+/// How closely a text must follow its pattern.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Strictness {
+    #[default]
+    Strict,
+    /// Numbers may have any width, names may be short or full, and more text may follow.
+    Lenient,
 }
 
 impl Parsed {
@@ -20,10 +30,6 @@ impl Parsed {
         self.fields[..Field::AmPm as usize].iter().any(Option::is_some)
     }
 
-    pub(super) fn has_time(&self) -> bool {
-        self.fields[Field::AmPm as usize..].iter().any(Option::is_some)
-    }
-
     /// A field may be given twice, but not with two values.
     fn set(&mut self, field: Field, value: i64) -> Option<()> {
         (*self.fields[field as usize].get_or_insert(value) == value).then_some(())
@@ -31,15 +37,18 @@ impl Parsed {
 }
 
 impl DatePattern {
-    /// Reads all of `text`, and gives what `resolve` makes of its fields.
+    /// Reads `text`, and gives what `resolve` makes of its fields.
     pub(super) fn parse<R>(
         &self,
         text: &str,
+        strictness: Strictness,
         resolve: impl FnOnce(&Parsed) -> Result<R, &'static str>,
     ) -> Result<R, String> {
-        let (mut parsed, mut rest) = (Parsed::default(), Text(text));
+        let (mut parsed, mut rest) = (Parsed { strictness, ..Parsed::default() }, Text(text));
         let outcome = match rest.items(&self.items, &mut parsed) {
-            Some(()) if rest.0.is_empty() => resolve(&parsed).map_err(String::from),
+            Some(()) if rest.0.is_empty() || strictness == Strictness::Lenient => {
+                resolve(&parsed).map_err(String::from)
+            }
             _ if rest.0.is_empty() => Err("it ends too early".into()),
             _ => Err(format!("`{}` is unexpected", rest.0)),
         };
@@ -69,17 +78,21 @@ impl Text<'_> {
     }
 
     fn item(&mut self, item: &Item, parsed: &mut Parsed) -> Option<()> {
+        let is_lenient = parsed.strictness == Strictness::Lenient;
         match item {
             Item::Literal(text) => self.eat(text)?,
+            Item::Number(number @ Number { reserved_digits: 0, .. }) if is_lenient => {
+                parsed.set(number.field, self.digits(self.count_digits(usize::MAX).max(1))?)?;
+            }
             Item::Number(number) => parsed.set(number.field, self.number(number)?)?,
             Item::ShortYear(field) => parsed.set(*field, 2000 + self.digits(2)?)?,
             Item::Fraction(digits) => {
                 parsed.set(Field::Nano, self.digits(*digits)? * 10_i64.pow(9 - *digits as u32))?;
             }
             Item::Name(field, style) => {
-                let (first, mut names) = field.names(*style);
-                let index = names.position(|name| self.eat(name).is_some())?;
-                parsed.set(*field, first + index as i64)?;
+                let styles =
+                    if is_lenient { &[NameStyle::Full, NameStyle::Short][..] } else { &[*style] };
+                parsed.set(*field, styles.iter().find_map(|&style| self.name(*field, style))?)?;
             }
             Item::Offset(style) => parsed.offset_seconds = Some(self.offset(style)?),
             Item::GmtOffset { full } => {
@@ -113,6 +126,11 @@ impl Text<'_> {
     fn eat(&mut self, expected: &str) -> Option<()> {
         let (start, rest) = self.0.split_at_checked(expected.len())?;
         start.eq_ignore_ascii_case(expected).then(|| self.0 = rest)
+    }
+
+    fn name(&mut self, field: Field, style: NameStyle) -> Option<i64> {
+        let (first, mut names) = field.names(style);
+        Some(first + names.position(|name| self.eat(name).is_some())? as i64)
     }
 
     fn sign(&mut self) -> Option<i64> {

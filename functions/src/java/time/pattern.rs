@@ -128,12 +128,10 @@ fn reserve_adjacent_digits(items: &mut [Item]) {
     let mut following = 0;
     for item in items.iter_mut().rev() {
         following = match item {
-            Item::Number(number) if number.min_digits == number.max_digits => {
-                following + number.min_digits
-            }
             Item::Number(number) => {
                 number.reserved_digits = following;
-                0
+                let is_fixed = number.min_digits == number.max_digits;
+                if is_fixed { following + number.min_digits } else { 0 }
             }
             Item::ShortYear(_) => following + 2,
             Item::Fraction(digits) => following + *digits,

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use millrace_columns::text::{MILLIS_PER_DAY, days_from_civil};
 
-use super::parse::Parsed;
+use super::parse::{Parsed, Strictness};
 use super::{DatePattern, Field, JULIAN_EPOCH, Moment, Zone, first_week_start};
 
 type Resolved<T> = Result<T, &'static str>;
@@ -19,7 +19,7 @@ const YEARS: RangeInclusive<i64> = -999_999_999..=999_999_999;
 impl DatePattern {
     /// Milliseconds since 1970. `zone` applies if the text names neither a zone nor an offset.
     pub(crate) fn parse_instant(&self, text: &str, zone: &Zone) -> Result<i64, String> {
-        self.parse(text, |parsed| {
+        self.parse(text, Strictness::Strict, |parsed| {
             let (days, millis) = (days(parsed)?, millis_of_day(parsed)?);
             let local = days.checked_mul(MILLIS_PER_DAY).and_then(|day| day.checked_add(millis));
             let local = local.ok_or(OUT_OF_RANGE)?;
@@ -29,23 +29,25 @@ impl DatePattern {
         })
     }
 
-    /// Days since 1970. A time of day is an error, unless `ignore_time`.
-    pub(crate) fn parse_date(&self, text: &str, ignore_time: bool) -> Result<i32, String> {
-        self.parse(text, |parsed| {
-            if parsed.has_time() && !ignore_time {
-                return Err("a date has no time of day");
+    /// Days since 1970. As in ksqlDB, a strict reading needs a year and drops the time of day,
+    /// and a lenient one takes no time but midnight.
+    pub(crate) fn parse_date(&self, text: &str, strictness: Strictness) -> Result<i32, String> {
+        self.parse(text, strictness, |parsed| {
+            let millis = millis_of_day(parsed)?;
+            let has_year = year(parsed)?.or(day_without_year(parsed)?).is_some();
+            match strictness {
+                Strictness::Strict if !has_year => Err("a date needs a year"),
+                Strictness::Lenient if millis % MILLIS_PER_DAY != 0 => {
+                    Err("a date has no time of day")
+                }
+                _ => (days(parsed)? + millis / MILLIS_PER_DAY).try_into().map_err(|_| OUT_OF_RANGE),
             }
-            if year(parsed)?.is_none() && day_without_year(parsed)?.is_none() {
-                return Err("a date needs a year");
-            }
-            let days = days(parsed)? + millis_of_day(parsed)? / MILLIS_PER_DAY;
-            i32::try_from(days).map_err(|_| OUT_OF_RANGE)
         })
     }
 
     /// Milliseconds since midnight.
     pub(crate) fn parse_time(&self, text: &str) -> Result<i32, String> {
-        self.parse(text, |parsed| {
+        self.parse(text, Strictness::Strict, |parsed| {
             use Field::{AmPm, ClockHour, Hour, MilliOfDay, NanoOfDay};
             if parsed.has_date() {
                 return Err("a time has no date");

@@ -99,3 +99,17 @@ fn bad_patterns_and_zones_are_refused() {
         assert!(Zone::prepare(zone).is_err(), "{zone}");
     }
 }
+
+#[test]
+fn a_lenient_date_takes_other_widths_and_trailing_text() {
+    let read = |pattern, text, strictness| {
+        DatePattern::prepare(pattern).unwrap().parse_date(text, strictness).ok()
+    };
+    for (pattern, text) in
+        [("yyyy-MM-dd", "1970-2-1"), ("yyyyMMdd", "19700201 am"), ("MMM yyyy", "February 1970")]
+    {
+        assert_eq!(read(pattern, text, Strictness::Lenient), Some(31), "{text}");
+        assert_eq!(read(pattern, text, Strictness::Strict), None, "{text}");
+    }
+    assert_eq!(read("yyyy-MM-dd HH", "1970-02-01 09", Strictness::Lenient), None);
+}
