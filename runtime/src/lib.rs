@@ -22,3 +22,6 @@ pub use program::Program;
 pub use state::{Extent, SavedState};
 pub use wiring::{Emit, Monitor, Outlet, Reject, RejectCause, Wiring};
 pub use worker::{Worker, run_workers};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,248 @@
+//! Runs one query on the workers directly, with restarts where a test wants them.
+
+use std::cell::Cell;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::{Arc, Barrier, Mutex};
+use std::time::Duration;
+
+use millrace_columns::{Batch, Flags, Value};
+use millrace_compiler::{Environment, Options, RecordPart, SqlFile, TopicInfo, TopicSchema};
+use millrace_plans::{Column, Format, Source, SourceKind, SqlType};
+
+use crate::*;
+
+const SOURCES: [&str; 4] = ["A", "B", "T", "U"];
+
+/// One input record.
+pub(super) struct Input {
+    source: usize,
+    timestamp: i64,
+    row: [Value; 3],
+    is_deletion: bool,
+}
+
+/// Few keys, some NULLs, some deletions, and times that are often out of order.
+pub(super) fn random_input(seed: u64, len: i64) -> Vec<Input> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let record = |number: i64| {
+        let source = random.usize(..SOURCES.len());
+        let mut small = |nulls: bool| match random.i32(0..9) {
+            8 if nulls => Value::Null,
+            value => Value::Integer(value % 4),
+        };
+        let row = [small(false), small(true), small(true)];
+        let is_deletion = source >= 2 && random.u8(..5) == 0;
+        Input { source, timestamp: number + random.i64(0..12), row, is_deletion }
+    };
+    (0..len).map(record).collect()
+}
+
+/// One output record.
+#[derive(Debug, PartialEq)]
+pub(super) struct Record {
+    pub key: String,
+    pub value: Option<String>,
+    pub timestamp: i64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub emit: Emit,
+    pub workers: usize,
+    pub epoch_size: usize,
+    /// Saves after each epoch, and goes on from the saves on another number of workers.
+    pub restarts: bool,
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self { emit: Emit::EveryChange, workers: 1, epoch_size: 1, restarts: false }
+    }
+}
+
+pub(super) struct Subject {
+    sql: String,
+    program: Arc<Program>,
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.sql)
+    }
+}
+
+impl Subject {
+    pub(super) fn compile(sql: &str) -> Self {
+        let text = format!(
+            "CREATE STREAM a (k INT KEY, x INT, y INT); CREATE STREAM b (k INT KEY, x INT, y INT);
+             CREATE TABLE t (k INT PRIMARY KEY, x INT, y INT);
+             CREATE TABLE u (k INT PRIMARY KEY, x INT, y INT);
+             CREATE {sql};"
+        );
+        let files = [SqlFile { name: "test.sql".to_owned(), text }];
+        let compiled = millrace_compiler::compile(&files, &Options::default(), &Nowhere);
+        assert!(!compiled.has_errors(), "{sql}: {:?}", compiled.diagnostics);
+        let application = compiled.application;
+        let query = application.queries().next().unwrap();
+        let program = Program::new(query, application.source("O"), &|name| application.source(name));
+        Self { sql: sql.to_owned(), program: Arc::new(program.unwrap()) }
+    }
+
+    pub(super) fn step_kinds(&self) -> Vec<String> {
+        let kind = |op: String| op.split(['(', ' ']).next().unwrap().to_owned();
+        self.program.query.steps.iter().map(|step| kind(format!("{:?}", step.op))).collect()
+    }
+
+    pub(super) fn is_table(&self) -> bool {
+        self.sink().kind == SourceKind::Table
+    }
+
+    fn sink(&self) -> &Source {
+        self.program.sink.as_ref().unwrap()
+    }
+
+    pub(super) fn run(&self, input: &[Input], run: Run) -> Vec<Record> {
+        let output = Arc::new(Mutex::new(Vec::new()));
+        let epochs: Vec<_> = (1..).map(Epoch).zip(input.chunks(run.epoch_size)).collect();
+        let (mut saved, mut done) = (Vec::new(), 0);
+        // A life of several epochs saves the changes of all but its first.
+        for (life, length) in [1, 1, 3].into_iter().cycle().enumerate() {
+            let end = if run.restarts { epochs.len().min(done + length) } else { epochs.len() };
+            let workers = if run.restarts { life % 3 + 1 } else { run.workers };
+            let life = Life { epochs: &epochs[done..end], saved: &saved, is_last: done == epochs.len() || !run.restarts };
+            let is_last = life.is_last;
+            saved = self.live(life, Run { workers, ..run }, &output);
+            done = end;
+            if is_last {
+                break;
+            }
+        }
+        let output = Batch::merge(std::mem::take(&mut output.lock().unwrap()));
+        let (columns, key) = (self.sink().record_columns(), self.sink().key_indexes());
+        let record = |row| {
+            let value = |at: usize| Value::at(&output.columns[at], &columns[at].ty, row);
+            let show = |values: Vec<Value>| format!("{values:?}");
+            let has_value = output.flags_at(row).weight() > 0;
+            Record {
+                key: show(key.iter().copied().map(value).collect()),
+                value: has_value.then(|| show((0..columns.len()).map(value).collect())),
+                timestamp: output.timestamps[row],
+            }
+        };
+        (0..output.len()).map(record).collect()
+    }
+
+    /// Gives what the workers saved, oldest first.
+    fn live(&self, life: Life, run: Run, output: &Arc<Mutex<Vec<Batch>>>) -> Vec<SavedState> {
+        let (saves, barrier) = (Mutex::new(Vec::new()), Barrier::new(run.workers));
+        let resumed = life.epochs.first().is_none_or(|(epoch, _)| *epoch > Epoch::FIRST);
+        run_workers(run.workers, |worker| {
+            let mut inputs = Vec::from(SOURCES.map(|name| worker.input(name)));
+            let frontier = Rc::new(Cell::new(Some(Epoch::START)));
+            let outlet = Capture { output: Arc::clone(output), frontier: Rc::clone(&frontier) };
+            let (output, monitor) = (Some(Box::new(outlet) as _), Box::new(Strict));
+            let wiring = Wiring { emit: run.emit, end_closes_windows: true, resumed, output, readers: None, monitor };
+            worker.start(Arc::clone(&self.program), wiring);
+            life.saved.iter().for_each(|saved| assert!(worker.restore(saved)));
+            let step_until = |worker: &mut Worker, epoch: Option<Epoch>| {
+                while frontier.get().is_some_and(|now| epoch.is_none_or(|epoch| now < epoch)) {
+                    worker.step(Some(Duration::from_millis(1)));
+                }
+                barrier.wait();
+            };
+            for (number, &(epoch, records)) in life.epochs.iter().enumerate() {
+                for (rank, record) in records.iter().enumerate().skip(worker.index()).step_by(run.workers) {
+                    inputs[record.source].send(record.batch(epoch.position(rank)));
+                }
+                inputs.iter_mut().for_each(|input| input.advance(epoch.next()));
+                if run.restarts {
+                    step_until(worker, Some(epoch.next()));
+                    let extent = if number == 0 { Extent::All } else { Extent::Changes };
+                    saves.lock().unwrap().extend(worker.save(extent));
+                }
+            }
+            if life.is_last {
+                inputs.clear();
+                step_until(worker, None);
+            }
+        });
+        saves.into_inner().unwrap()
+    }
+}
+
+struct Life<'a> {
+    epochs: &'a [(Epoch, &'a [Input])],
+    saved: &'a [SavedState],
+    is_last: bool,
+}
+
+impl Input {
+    fn batch(&self, position: u64) -> Batch {
+        let mut columns: Vec<_> = self.row.iter().map(|v| Value::column(&SqlType::Integer, [v])).collect();
+        columns.extend([(); 2].map(|()| millrace_columns::unread_column(1)));
+        let flags = Flags::column(self.is_deletion.then_some(Flags::NULL_VALUE));
+        if self.is_deletion {
+            columns[1..3].fill(millrace_columns::null_column(&SqlType::Integer, 1));
+        }
+        Batch { positions: vec![position].into(), flags, ..Batch::new(columns, vec![self.timestamp]) }
+    }
+}
+
+struct Capture {
+    output: Arc<Mutex<Vec<Batch>>>,
+    frontier: Rc<Cell<Option<Epoch>>>,
+}
+
+impl Outlet for Capture {
+    fn rows(&mut self, batch: Batch) {
+        self.output.lock().unwrap().push(batch);
+    }
+
+    fn progress(&mut self, frontier: Option<Epoch>) {
+        self.frontier.set(frontier);
+    }
+}
+
+struct Strict;
+
+impl Monitor for Strict {
+    fn rejected(&mut self, _: Vec<Reject>) {}
+
+    fn failed(&mut self, message: String) {
+        panic!("{message}");
+    }
+}
+
+/// A world with no topics, schemas or files.
+struct Nowhere;
+
+impl Environment for Nowhere {
+    fn topic(&self, _: &str) -> Option<TopicInfo> {
+        None
+    }
+
+    fn knows_all_topics(&self) -> bool {
+        false
+    }
+
+    fn latest_schema(&self, _: &str, _: RecordPart) -> Option<TopicSchema> {
+        None
+    }
+
+    fn schema_by_id(&self, _: i32) -> Option<TopicSchema> {
+        None
+    }
+
+    fn infer_columns(&self, _: &Format, _: RecordPart) -> Result<Vec<Column>, String> {
+        Err("there are no schemas".to_owned())
+    }
+
+    fn check_format(&self, _: &Format, _: RecordPart, _: &[Column]) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn read_script(&self, _: &str, _: &str) -> Result<SqlFile, String> {
+        Err("there are no files".to_owned())
+    }
+}
