@@ -85,7 +85,8 @@ impl Subject {
         assert!(!compiled.has_errors(), "{sql}: {:?}", compiled.diagnostics);
         let application = compiled.application;
         let query = application.queries().next().unwrap();
-        let program = Program::new(query, application.source("O"), &|name| application.source(name));
+        let program =
+            Program::new(query, application.source("O"), &|name| application.source(name));
         Self { sql: sql.to_owned(), program: Arc::new(program.unwrap()) }
     }
 
@@ -110,7 +111,11 @@ impl Subject {
         for (life, length) in [1, 1, 3].into_iter().cycle().enumerate() {
             let end = if run.restarts { epochs.len().min(done + length) } else { epochs.len() };
             let workers = if run.restarts { life % 3 + 1 } else { run.workers };
-            let life = Life { epochs: &epochs[done..end], saved: &saved, is_last: done == epochs.len() || !run.restarts };
+            let life = Life {
+                epochs: &epochs[done..end],
+                saved: &saved,
+                is_last: done == epochs.len() || !run.restarts,
+            };
             let is_last = life.is_last;
             saved = self.live(life, Run { workers, ..run }, &output);
             done = end;
@@ -142,7 +147,14 @@ impl Subject {
             let frontier = Rc::new(Cell::new(Some(Epoch::START)));
             let outlet = Capture { output: Arc::clone(output), frontier: Rc::clone(&frontier) };
             let (output, monitor) = (Some(Box::new(outlet) as _), Box::new(Strict));
-            let wiring = Wiring { emit: run.emit, end_closes_windows: true, resumed, output, readers: None, monitor };
+            let wiring = Wiring {
+                emit: run.emit,
+                end_closes_windows: true,
+                resumed,
+                output,
+                readers: None,
+                monitor,
+            };
             worker.start(Arc::clone(&self.program), wiring);
             life.saved.iter().for_each(|saved| assert!(worker.restore(saved)));
             let step_until = |worker: &mut Worker, epoch: Option<Epoch>| {
@@ -152,7 +164,9 @@ impl Subject {
                 barrier.wait();
             };
             for (number, &(epoch, records)) in life.epochs.iter().enumerate() {
-                for (rank, record) in records.iter().enumerate().skip(worker.index()).step_by(run.workers) {
+                for (rank, record) in
+                    records.iter().enumerate().skip(worker.index()).step_by(run.workers)
+                {
                     inputs[record.source].send(record.batch(epoch.position(rank)));
                 }
                 inputs.iter_mut().for_each(|input| input.advance(epoch.next()));
@@ -179,13 +193,18 @@ struct Life<'a> {
 
 impl Input {
     fn batch(&self, position: u64) -> Batch {
-        let mut columns: Vec<_> = self.row.iter().map(|v| Value::column(&SqlType::Integer, [v])).collect();
+        let mut columns: Vec<_> =
+            self.row.iter().map(|v| Value::column(&SqlType::Integer, [v])).collect();
         columns.extend([(); 2].map(|()| millrace_columns::unread_column(1)));
         let flags = Flags::column(self.is_deletion.then_some(Flags::NULL_VALUE));
         if self.is_deletion {
             columns[1..3].fill(millrace_columns::null_column(&SqlType::Integer, 1));
         }
-        Batch { positions: vec![position].into(), flags, ..Batch::new(columns, vec![self.timestamp]) }
+        Batch {
+            positions: vec![position].into(),
+            flags,
+            ..Batch::new(columns, vec![self.timestamp])
+        }
     }
 }
 

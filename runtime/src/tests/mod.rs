@@ -37,7 +37,8 @@ const QUERIES: &[&str] = &[
     "TABLE o AS SELECT k, x, y, RANK() OVER (PARTITION BY x ORDER BY y) r FROM t QUALIFY r <= 2",
     "TABLE o AS SELECT k, x, y FROM a
        QUALIFY ROW_NUMBER() OVER (PARTITION BY x ORDER BY y DESC) <= 2",
-    "STREAM o AS SELECT k, LAG(y) OVER (PARTITION BY x) l, SUM(y) OVER (PARTITION BY x) s FROM a",
+    "STREAM o AS SELECT k, LAG(y) OVER (PARTITION BY x ORDER BY ROWTIME) l,
+       SUM(y) OVER (PARTITION BY x ORDER BY ROWTIME) s FROM a",
     "TABLE o AS WITH RECURSIVE r(f, t) AS
        (SELECT k, x FROM t UNION SELECT r.f, t.x FROM r JOIN t ON t.k = r.t) SELECT f, t FROM r",
 ];
@@ -48,7 +49,8 @@ fn subjects() -> impl Iterator<Item = (Subject, Vec<driver::Input>)> {
 
 #[test]
 fn the_queries_cover_every_stateful_step() {
-    let kinds: BTreeSet<String> = subjects().flat_map(|(subject, _)| subject.step_kinds()).collect();
+    let kinds: BTreeSet<String> =
+        subjects().flat_map(|(subject, _)| subject.step_kinds()).collect();
     let stateful = "Aggregate Arrange Distinct DropLate Identify Join LookupJoin Recurse Running \
                     TopN Upsert WindowJoin";
     for kind in stateful.split_whitespace() {

@@ -131,7 +131,8 @@ struct Replay<'a> {
     matches: Matches,
 }
 
-/// Puts a lone retraction's results before those of the new row that shares its path.
+/// Where a change can pad or unpad other rows, each half may cause whole changes of its own. This
+/// puts those of a lone retraction before those of the new row that shares its path.
 const BEFORE_NEW_ROW: i64 = -(1 << 32);
 
 impl Replay<'_> {
@@ -150,7 +151,8 @@ impl Replay<'_> {
         let new_row = change.new.filter(|&row| batch.flags_at(row).weight() > 0);
         let mut own = [change.old, new_row].map(|row| row.map(|row| row as u32));
         let mut others = self.rows[1 - side].of(key);
-        let mut first_branch = 0;
+        let stands_apart = change.new.is_none() && self.rules.counts_matter(side);
+        let first_branch = if stands_apart { BEFORE_NEW_ROW } else { 0 };
         let filters = matches!(self.rules.kind, JoinKind::Semi | JoinKind::Anti);
         if filters && side == LEFT {
             let passes = others.is_empty() == (self.rules.kind == JoinKind::Anti);
@@ -165,7 +167,6 @@ impl Replay<'_> {
                 true => [alone(was_empty), alone(is_empty)],
                 false => [own[0].or(alone(was_empty)), own[1].or(alone(is_empty))],
             };
-            first_branch = if change.new.is_none() { BEFORE_NEW_ROW } else { 0 };
         }
         if own == [None; 2] || own == [Some(NO_ROW); 2] {
             others = &[];
