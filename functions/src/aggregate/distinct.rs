@@ -6,7 +6,6 @@ use std::mem;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashTable};
@@ -16,6 +15,7 @@ use millrace_plans::SqlType;
 
 use super::fold::{Fold, grow, load_all, load_int, save_all};
 use super::keys::{Keys, Strings, Words};
+use super::map_order::with_sorted_maps;
 use super::packed_values::{SmallBytes, load_value};
 use super::{Accumulator, Action, Built, Request, sum};
 
@@ -97,12 +97,12 @@ impl<K: Keys> Fold for CountDistinct<K> {
 
 /// Lets `inner` see the first copy of each row of arguments come, and the last copy go.
 pub(super) fn each_once(inner: Box<dyn Accumulator>, types: &[SqlType]) -> Box<dyn Accumulator> {
-    Box::new(EachOnce { inner, types: types.iter().map(arrow_type).collect(), groups: Vec::new() })
+    Box::new(EachOnce { inner, types: types.to_vec(), groups: Vec::new() })
 }
 
 struct EachOnce {
     inner: Box<dyn Accumulator>,
-    types: Vec<DataType>,
+    types: Vec<SqlType>,
     groups: Vec<Seen>,
 }
 
@@ -153,7 +153,8 @@ impl Accumulator for EachOnce {
         positions: &[u64],
     ) -> Result<ArrayRef, String> {
         grow(&mut self.groups, slots);
-        let rows = Rows::pack(args, args.first().map_or(0, |arg| arg.len()));
+        let sorted = args.iter().zip(&self.types).map(|(arg, ty)| with_sorted_maps(arg, ty));
+        let rows = Rows::pack(&sorted.collect::<Vec<_>>(), args.first().map_or(0, |arg| arg.len()));
         let counts = |row: u32| filter.is_none_or(|filter| filter.value(row as usize));
         let mut positions = positions.to_vec();
         positions.resize(rows.len(), 0);
@@ -196,7 +197,8 @@ impl Accumulator for EachOnce {
         if moved.is_empty() {
             return self.inner.apply(slots, &passed, args, None, &positions);
         }
-        let extended = (args.iter().zip(unpack(&self.types, moved.iter())))
+        let types: Vec<_> = self.types.iter().map(arrow_type).collect();
+        let extended = (args.iter().zip(unpack(&types, moved.iter())))
             .map(|(arg, moved)| concat(&[arg, &moved]).map_err(|error| error.to_string()))
             .collect::<Result<Vec<_>, _>>()?;
         self.inner.apply(slots, &passed, &extended, None, &positions)

@@ -18,6 +18,7 @@ use millrace_columns::{arrow_type, decimal_column};
 use millrace_plans::SqlType;
 
 use super::fold::load_int;
+use super::map_order::with_sorted_maps;
 use super::packed_values::{NULL, SmallBytes};
 
 /// A way to turn columns of one SQL type into keys, which sort as the values do, and back.
@@ -152,6 +153,7 @@ impl Keys for Strings {
             SqlType::String => column.as_string_view().clone().to_binary_view(),
             SqlType::Bytes => column.as_binary_view().clone(),
             ty => {
+                let column = &with_sorted_maps(column, ty);
                 let sort_keys = SortKeys::new([(column, ty, Direction::default())]);
                 let packer = Packer::new([column]);
                 let mut keys = BinaryViewBuilder::with_capacity(column.len());

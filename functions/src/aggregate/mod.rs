@@ -10,6 +10,7 @@ mod distinct;
 mod extreme;
 mod fold;
 mod keys;
+mod map_order;
 mod packed_values;
 mod statistics;
 mod sum;

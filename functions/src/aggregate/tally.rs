@@ -7,6 +7,7 @@ use millrace_columns::packed::{Rows, write_bytes, write_int};
 use millrace_plans::SqlType;
 
 use super::fold::{Fold, load_all, load_int, save_all};
+use super::map_order::{holds_maps, with_sorted_maps};
 use super::packed_values::{NULL, STRUCT_TAG, SmallBytes, load_value, push_array, unpack_results};
 use super::{Built, Request};
 
@@ -20,7 +21,8 @@ pub(super) fn tally(report: Report, request: &Request) -> Built {
         Report::OnlyValue if !request.retractions => 2,
         Report::OnlyValue => usize::MAX,
     };
-    Tally { report, limit, ty: request.call.ty.clone() }.build(request)
+    Tally { report, limit, argument: request.types[0].clone(), ty: request.call.ty.clone() }
+        .build(request)
 }
 
 /// What the result tells of the tally.
@@ -34,63 +36,85 @@ pub(super) enum Report {
 struct Tally {
     report: Report,
     limit: usize,
+    argument: SqlType,
     ty: SqlType,
 }
 
-/// Packed values in their order of arrival.
-type Counts = IndexMap<SmallBytes, i64, RandomState>;
+/// Packed values with their maps sorted, in their order of arrival.
+type Counts = IndexMap<SmallBytes, Copies, RandomState>;
+
+struct Copies {
+    count: i64,
+    /// The first copy as it came, if sorting its maps has changed it.
+    unsorted: Option<Box<SmallBytes>>,
+}
+
+impl Copies {
+    fn new(count: i64, sorted: &[u8], value: &[u8]) -> Self {
+        Self { count, unsorted: (value != sorted).then(|| Box::new(value.into())) }
+    }
+}
+
+fn first_copy<'a>((sorted, copies): (&'a SmallBytes, &'a Copies)) -> &'a SmallBytes {
+    copies.unsorted.as_deref().unwrap_or(sorted)
+}
 
 impl Tally {
-    fn count(&self, counts: &mut Counts, value: &[u8], copies: i64) {
-        if let Some(count) = counts.get_mut(value) {
-            *count += copies;
+    fn count(&self, counts: &mut Counts, sorted: &[u8], value: &[u8], count: i64) {
+        if let Some(copies) = counts.get_mut(sorted) {
+            copies.count += count;
         } else if counts.len() < self.limit {
-            counts.insert(SmallBytes::from_slice(value), copies);
+            counts.insert(sorted.into(), Copies::new(count, sorted, value));
         }
     }
 }
 
 impl Fold for Tally {
     type State = Counts;
-    type Input<'a> = Rows;
+    /// The values with their maps sorted and, if they have maps, as they came.
+    type Input<'a> = (Rows, Option<Rows>);
     type Output = Rows;
 
     fn takes_nulls(&self) -> bool {
         true
     }
 
-    fn input(&self, args: &[ArrayRef], _: &[u64]) -> Rows {
-        Rows::pack(args, args[0].len())
+    fn input(&self, args: &[ArrayRef], _: &[u64]) -> (Rows, Option<Rows>) {
+        let pack = |column: &ArrayRef| Rows::pack([column], column.len());
+        let unsorted = holds_maps(&self.argument).then(|| pack(&args[0]));
+        (pack(&with_sorted_maps(&args[0], &self.argument)), unsorted)
     }
 
-    fn add(&self, counts: &mut Counts, values: &Rows, row: usize) {
-        self.count(counts, values.get(row), 1);
+    fn add(&self, counts: &mut Counts, (sorted, unsorted): &Self::Input<'_>, row: usize) {
+        self.count(counts, sorted.get(row), unsorted.as_ref().unwrap_or(sorted).get(row), 1);
     }
 
-    fn remove(&self, counts: &mut Counts, values: &Rows, row: usize) {
-        match counts.get_mut(values.get(row)) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = counts.shift_remove(values.get(row)),
+    fn remove(&self, counts: &mut Counts, (sorted, _): &Self::Input<'_>, row: usize) {
+        match counts.get_mut(sorted.get(row)) {
+            Some(Copies { count: count @ 2.., .. }) => *count -= 1,
+            _ => _ = counts.shift_remove(sorted.get(row)),
         }
     }
 
     fn merge(&self, into: &mut Counts, from: Counts) {
-        from.iter().for_each(|(value, &copies)| self.count(into, value, copies));
+        for entry @ (sorted, copies) in &from {
+            self.count(into, sorted, first_copy(entry), copies.count);
+        }
     }
 
     fn emit(&self, counts: &Counts, _: i64, output: &mut Rows) {
         match self.report {
-            Report::Values => push_array(output, counts.len(), counts.keys()),
+            Report::Values => push_array(output, counts.len(), counts.iter().map(first_copy)),
             Report::Counts => output.push_with(|out| {
-                save_all(counts, out, |(value, count), out| {
+                save_all(counts, out, |(value, copies), out| {
                     out.push(STRUCT_TAG);
                     out.extend_from_slice(value);
-                    write_int(*count, out);
+                    write_int(copies.count, out);
                 });
             }),
             Report::OnlyValue => {
                 let only = counts.first().filter(|_| counts.len() == 1);
-                output.push(only.map_or(NULL, |(value, _)| value));
+                output.push(only.map_or(NULL, |entry| first_copy(entry)));
             }
         }
     }
@@ -100,13 +124,18 @@ impl Fold for Tally {
     }
 
     fn save(&self, counts: &Counts, out: &mut Vec<u8>) {
-        save_all(counts, out, |(value, count), out| {
-            write_bytes(value, out);
-            write_int(*count, out);
+        save_all(counts, out, |(sorted, copies), out| {
+            write_bytes(sorted, out);
+            write_int(copies.count, out);
+            save_all(&copies.unsorted, out, |value, out| write_bytes(value, out));
         });
     }
 
     fn load(&self, bytes: &mut &[u8]) -> Counts {
-        load_all(bytes, |bytes| (load_value(bytes), load_int(bytes)))
+        load_all(bytes, |bytes| {
+            let (sorted, count) = (load_value(bytes), load_int(bytes));
+            let unsorted = (load_int(bytes) > 0).then(|| Box::new(load_value(bytes)));
+            (sorted, Copies { count, unsorted })
+        })
     }
 }

@@ -325,3 +325,15 @@ fn a_count_must_be_a_positive_literal() {
     assert_eq!(refusal(Expr::column(X)), "argument 2 of TOPK must be a literal");
     assert!(refusal(Expr::literal(Integer, 0)).ends_with("a whole number of at least 1"));
 }
+
+#[test]
+fn maps_are_the_same_whatever_the_order_of_their_entries() {
+    let ty = SqlType::array(SqlType::map(Integer, Integer));
+    let map =
+        |keys: [i32; 2]| Value::Map(keys.map(|key| (Value::Integer(key), Value::Null)).into());
+    let values = [[2, 1], [1, 2]].map(|keys| Value::Array(vec![map(keys)]));
+    let result = |function| result_of(&call(function, &ty, &[]), &ty, &values).unwrap();
+    assert_eq!(result("COUNT_DISTINCT"), Value::Bigint(1));
+    assert_eq!(result("COLLECT_SET"), Value::Array(values[..1].to_vec()));
+    assert_eq!(result("ATTR"), values[0]);
+}
