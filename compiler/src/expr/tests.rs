@@ -278,6 +278,7 @@ fn nested_values() {
         "list[-1] ==> 3 | null | null
         list[n - 5] ==> 1 | null | null!
         dict['a'] ==> 1 | null | null
+        ARRAY_CONTAINS(ARRAY[ARRAY[4, NULL], NULL], list) ==> false | true | true
         point->y ==> p | null | q
         dict = MAP('b' := 2, 'a' := 1) ==> true | false | false
         MAP('k' := 1, 'k' := n) ==> {k=6} | {k=0} | {k=null}

@@ -6,10 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use millrace_columns::list_column;
-use millrace_plans::SqlType;
 
 use super::{Operand, Rows, Vector, take};
 use crate::declare::element_range;
+use crate::operators::not_distinct;
+use crate::order::compare;
 
 /// The elements of the rows that are live and not NULL, end to end.
 pub(crate) struct Elements {
@@ -51,18 +52,23 @@ impl Elements {
         self.values.as_struct().columns()
     }
 
-    /// The keys (0) or the values (1) of maps, which have the type `ty`.
-    pub(crate) fn operand<'a>(&self, part: usize, ty: &'a SqlType) -> Operand<'a> {
-        Operand::of(self.entries()[part].clone(), ty)
-    }
-
-    /// For each element, its row's value of `operand`.
-    pub(crate) fn spread<'a>(&self, operand: &Operand<'a>) -> Operand<'a> {
-        let vector = match operand.vector.is_scalar {
-            true => operand.vector.clone(),
-            false => Vector::column(take(&operand.vector.array, &self.parents.clone().into())),
+    /// Which of `values`, one for each element, equal their row's `item` or are NULL like it.
+    pub(crate) fn matching(&self, values: &ArrayRef, item: &Operand<'_>) -> BooleanBuffer {
+        let (values, len) = (Operand::of(values.clone(), item.ty), self.parents.len());
+        if item.ty.is_nested() {
+            // A copy of the item for each element could take far more memory than the batch.
+            let (values, rows) = (&values, 0..self.offsets.len() - 1);
+            let matches = rows.flat_map(|row| {
+                let item = item.value(row);
+                self.range(row).map(move |index| compare(&values.value(index), &item).is_eq())
+            });
+            return matches.collect();
+        }
+        let vector = match item.vector.is_scalar {
+            true => item.vector.clone(),
+            false => Vector::column(take(&item.vector.array, &self.parents.clone().into())),
         };
-        Operand { vector, ..*operand }
+        not_distinct(&values, &Operand { vector, ..*item }, len)
     }
 
     /// The same rows with each element replaced.

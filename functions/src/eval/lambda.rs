@@ -1,10 +1,11 @@
 //! Runs a lambda's body over a column of elements, as if each element were a row.
 
 use arrow_array::{Array, ArrayRef, UInt32Array};
-use millrace_columns::unread_column;
+use millrace_columns::{null_column, unread_column};
 
 use super::node::Node;
-use super::{Rows, take, weight};
+use super::{Rows, Vector, take, weight};
+use crate::declare::{MAX_COLUMN_ELEMENTS, TOO_MANY_ELEMENTS};
 
 /// How many elements a body sees at once. This keeps its columns the size of a batch's.
 const MAX_CHUNK_ROWS: usize = 8_192;
@@ -35,17 +36,20 @@ impl Closure<'_> {
         parents: &[u32],
         rows: &mut Rows<'_>,
     ) -> ArrayRef {
-        let LambdaNode { body, captures, outer_slots } = self.node;
-        let (mut results, mut start) = (Vec::new(), 0);
+        let (mut results, mut start, mut total_weight) = (Vec::new(), 0, 0);
         while start < parents.len() || results.is_empty() {
             let chunk = &parents[start..start + self.chunk_len(&parents[start..])];
-            let indexes = UInt32Array::from(chunk.to_vec());
-            let mut slots = vec![unread_column(chunk.len()); *outer_slots];
-            for &slot in captures {
-                slots[slot] = take(&self.slots[slot], &indexes);
+            let params = params.iter().map(|param| param.slice(start, chunk.len()));
+            let result = rows.for_elements(chunk, |rows| self.evaluate(params, chunk, rows));
+            total_weight += result.weight(chunk.len());
+            if total_weight > MAX_COLUMN_ELEMENTS {
+                let rest = &parents[start..];
+                for row in rest.chunk_by(u32::eq).map(|run| run[0] as usize) {
+                    rows.fail(row, TOO_MANY_ELEMENTS.to_owned());
+                }
+                results.push(null_column(&self.node.body.ty, rest.len()));
+                break;
             }
-            slots.extend(params.iter().map(|param| param.slice(start, chunk.len())));
-            let result = rows.for_elements(chunk, |elements| body.evaluate(&slots, elements));
             results.push(result.to_column(chunk.len()));
             start += chunk.len();
         }
@@ -53,13 +57,29 @@ impl Closure<'_> {
         arrow_select::concat::concat(&results).expect("the chunks have one type")
     }
 
+    fn evaluate(
+        &self,
+        params: impl Iterator<Item = ArrayRef>,
+        parents: &[u32],
+        elements: &mut Rows<'_>,
+    ) -> Vector {
+        let LambdaNode { body, captures, outer_slots } = self.node;
+        let indexes = UInt32Array::from(parents.to_vec());
+        let mut slots = vec![unread_column(parents.len()); *outer_slots];
+        for &slot in captures {
+            slots[slot] = take(&self.slots[slot], &indexes);
+        }
+        slots.extend(params);
+        body.evaluate(&slots, elements)
+    }
+
     fn chunk_len(&self, parents: &[u32]) -> usize {
         let captured = self.node.captures.iter().map(|slot| &self.slots[*slot]);
         let nested: Vec<_> = captured.filter(|column| column.data_type().is_nested()).collect();
         let mut total = 0;
         let has_room = |parent: &&u32| {
-            let had_room = total < MAX_CHUNK_WEIGHT;
-            total += nested.iter().map(|column| weight(column, **parent as usize)).sum::<usize>();
+            let (had_room, row) = (total < MAX_CHUNK_WEIGHT, **parent as usize);
+            total += nested.iter().map(|column| weight(column, row..row + 1)).sum::<usize>();
             had_room
         };
         parents.iter().take(MAX_CHUNK_ROWS).take_while(has_room).count()

@@ -25,8 +25,8 @@ use node::Node;
 pub use vector::Failure;
 pub(crate) use vector::{Operand, Rows, Vector, boolean_column, gather, mask_nulls, take, weight};
 
+use crate::operators;
 use crate::registry::find_function;
-use crate::{cast, operators};
 
 /// An expression that has been type-checked and is ready to run.
 pub struct Evaluator(Node);
@@ -114,7 +114,8 @@ pub fn is_deterministic(expr: &Expr) -> bool {
     !is_volatile && expr.operands().into_iter().all(is_deterministic)
 }
 
-/// False only if no row can report a failure.
+/// False only if no row can report a failure. The input's types are not known here, so this relies
+/// on the compiler, which puts a `Try` around every cast that can fail.
 pub fn can_fail(expr: &Expr) -> bool {
     let here = match expr {
         Expr::Call { on_null: OnNull::Fail, .. }
@@ -124,11 +125,7 @@ pub fn can_fail(expr: &Expr) -> bool {
             Some((operator, args)) => operators::can_fail(operator, args),
             None => find_function(function).is_none_or(|function| function.can_fail()),
         },
-        // A column's type is not known here, so only the target can rule a failure out.
-        Expr::Cast { value, to } => match value.sql_type(&[]) {
-            Ok(from) => cast::cast_can_fail(&from, to),
-            Err(_) => !matches!(to, SqlType::String | SqlType::Boolean),
-        },
+        Expr::Try(inner) => matches!(**inner, Expr::Cast { .. }),
         _ => false,
     };
     here || expr.operands().into_iter().any(can_fail)

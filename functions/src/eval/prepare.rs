@@ -239,7 +239,7 @@ fn fold(node: Node) -> Node {
     }
     let mut failures = Vec::new();
     let value = node.evaluate(&[], &mut Rows::new(1, &mut failures)).array;
-    if failures.is_empty() && weight(&value, 0) <= MAX_CONSTANT_WEIGHT {
+    if failures.is_empty() && weight(&value, 0..1) <= MAX_CONSTANT_WEIGHT {
         Node { ty: node.ty, kind: Kind::Constant(value) }
     } else {
         node

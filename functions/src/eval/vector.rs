@@ -62,6 +62,11 @@ impl Vector {
         }
     }
 
+    /// The [`weight`] of `len` rows.
+    pub(crate) fn weight(&self, len: usize) -> usize {
+        if self.is_scalar { len * weight(&self.array, 0..1) } else { weight(&self.array, 0..len) }
+    }
+
     /// The values as a column of `len` rows.
     pub(crate) fn to_column(&self, len: usize) -> ArrayRef {
         if self.is_scalar && len != 1 {
@@ -98,18 +103,15 @@ pub(crate) fn boolean_column(values: BooleanBuffer, nulls: Option<NullBuffer>) -
     Arc::new(BooleanArray::new(values, nulls))
 }
 
-/// How many elements a row holds, at all depths: what it costs to copy.
-pub(crate) fn weight(column: &ArrayRef, row: usize) -> usize {
-    fn of_range(column: &ArrayRef, rows: Range<usize>) -> usize {
-        if let Some(list) = column.as_list_opt::<i32>() {
-            let offsets = list.value_offsets();
-            let elements = offsets[rows.start] as usize..offsets[rows.end] as usize;
-            return elements.len() + of_range(list.values(), elements);
-        }
-        let fields = column.as_struct_opt().map_or(&[][..], |fields| fields.columns());
-        fields.iter().map(|field| of_range(field, rows.clone())).sum()
+/// How many elements some rows hold, at all depths: what it costs to copy them.
+pub(crate) fn weight(column: &ArrayRef, rows: Range<usize>) -> usize {
+    if let Some(list) = column.as_list_opt::<i32>() {
+        let offsets = list.value_offsets();
+        let elements = offsets[rows.start] as usize..offsets[rows.end] as usize;
+        return elements.len() + weight(list.values(), elements);
     }
-    of_range(column, row..row + 1)
+    let fields = column.as_struct_opt().map_or(&[][..], |fields| fields.columns());
+    fields.iter().map(|field| weight(field, rows.clone())).sum()
 }
 
 /// An evaluated argument.
@@ -218,7 +220,8 @@ impl<'a> Rows<'a> {
     ) -> R {
         let mut failures = Vec::new();
         let mut elements = Rows::new(parents.len(), &mut failures);
-        let result = work(&mut elements);
+        let wanted = |index: usize| self.is_live(parents[index] as usize);
+        let result = elements.only(&BooleanBuffer::collect_bool(parents.len(), wanted), work);
         let live = elements.live;
         for Failure { row: element, message } in failures {
             let row = parents[element] as usize;

@@ -8,7 +8,6 @@ use arrow_buffer::OffsetBuffer;
 use millrace_columns::{Value, list_column, null_column, struct_column};
 use millrace_plans::SqlType;
 
-use super::{Test, compare};
 use crate::declare::{MAX_COLUMN_ELEMENTS, Reader, TOO_MANY_ELEMENTS, element_range};
 use crate::eval::{Call, Elements, Operand, Rows, Vector, gather, take};
 use crate::order::Ordered;
@@ -18,14 +17,8 @@ pub(super) fn subscript(call: &Call<'_>, rows: &mut Rows<'_>) -> ArrayRef {
     let (collection, index) = (&call.operands[0], &call.operands[1]);
     if matches!(collection.ty, SqlType::Map(..)) {
         let elements = Elements::of(&collection.column(rows), rows);
-        let (keys, wanted) = (elements.operand(0, index.ty), elements.spread(index));
-        let equal = compare(Test::Equal, &keys, &wanted, elements.parents.len());
-        let find = |row: usize| {
-            index.vector.array.is_valid(row & index.vector.mask()).then_some(())?;
-            let is_match =
-                |entry: &usize| equal.value(*entry) && keys.vector.array.is_valid(*entry);
-            elements.range(row).find(is_match).map(|entry| entry as u32)
-        };
+        let found = elements.matching(&elements.entries()[0], index);
+        let find = |row| elements.range(row).find(|entry| found.value(*entry)).map(|at| at as u32);
         return take(&elements.entries()[1], &(0..rows.len()).map(find).collect());
     }
     let (list, positions) = (collection.vector.array.as_list::<i32>(), Reader::<i32>::new(index));
@@ -56,7 +49,8 @@ fn construct(
     entries: fn(Vec<ArrayRef>) -> ArrayRef,
 ) -> ArrayRef {
     let (len, count) = (rows.len(), call.operands.len() / width);
-    if len * count > MAX_COLUMN_ELEMENTS {
+    let inner: usize = call.operands.iter().map(|operand| operand.vector.weight(len)).sum();
+    if len * count + inner > MAX_COLUMN_ELEMENTS {
         (0..len).for_each(|row| rows.fail(row, TOO_MANY_ELEMENTS.to_owned()));
         return null_column(call.result, len);
     }
@@ -78,7 +72,7 @@ pub(crate) fn distinct_keys(
     on_repeat: fn(&mut Rows<'_>, usize),
 ) -> ArrayRef {
     let elements = Elements::of(maps, rows);
-    let keys: Operand<'_> = elements.operand(0, key_type);
+    let keys = Operand::of(elements.entries()[0].clone(), key_type);
     elements.rearrange(|row, range, kept| {
         let keys: Vec<Value> = range.clone().map(|entry| keys.value(entry)).collect();
         let mut places = BTreeMap::new();

@@ -10,8 +10,7 @@ use millrace_columns::{Value, text};
 use millrace_plans::SqlType;
 
 use crate::declare::*;
-use crate::eval::{Call, Elements, Operand, Rows, boolean_column};
-use crate::operators::not_distinct;
+use crate::eval::{Call, Elements, Rows, boolean_column};
 use crate::order::{Ordered, compare};
 
 /// The longest series that GENERATE_SERIES makes.
@@ -228,8 +227,7 @@ fn length(call: &Call<'_>, rows: &mut Rows<'_>) -> ArrayRef {
 /// The elements of the first operand, and which of them match the second.
 fn matches(call: &Call<'_>, rows: &Rows<'_>) -> (Elements, BooleanBuffer) {
     let (elements, item) = (Elements::of(&call.operands[0].column(rows), rows), &call.operands[1]);
-    let values = Operand::of(elements.values.clone(), item.ty);
-    let found = not_distinct(&values, &elements.spread(item), elements.parents.len());
+    let found = elements.matching(&elements.values, item);
     (elements, found)
 }
 

@@ -19,9 +19,9 @@ scalar_functions! {
     #[infallible]
     fn coalesce(first: T, others: Variadic<T>) -> T => first_present;
 
-    /// Fails the row with this message.
+    /// Fails the row with this message. `sample` only gives the call its type.
     #[example("CASE WHEN 1 > 2 THEN FAIL('impossible', 0) ELSE 7 END" => "7")]
-    fn fail(message: Option<&str>, _of_the_result_type: Option<T>) -> Result<T, String> {
+    fn fail(message: Option<&str>, _sample: Option<T>) -> Result<T, String> {
         Err(message.unwrap_or("no message").to_owned())
     }
 
