@@ -9,6 +9,7 @@ mod examples;
 mod functions;
 mod harness;
 mod manual;
+mod model;
 mod plan_directories;
 mod run;
 mod scripts;
