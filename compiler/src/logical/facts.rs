@@ -17,6 +17,8 @@ pub(crate) struct Facts {
     pub append_only: bool,
     /// The rows come from a stream or table, and not from constants alone.
     pub reads_source: bool,
+    /// The rows depend on the rows so far of a recursion that they are part of.
+    pub is_recursive: bool,
     /// Sets of columns that no two rows agree on, best first. An empty one means at most one row.
     pub keys: Vec<Vec<Id>>,
     /// The columns that hold the row's timestamp.
@@ -56,10 +58,12 @@ impl Facts {
             Operation::Recurse { union, distinct, .. } => {
                 only_keys(false, distinct.then(|| union.columns.clone()).into_iter().collect())
             }
-            Operation::RowsSoFar { .. } => Self::default(),
+            Operation::RowsSoFar { .. } => Self { is_recursive: true, ..Self::default() },
         };
         facts.reads_source |= matches!(operation, Operation::Scan(_))
             || inputs.iter().any(|input| input.facts.reads_source);
+        facts.is_recursive |= !matches!(operation, Operation::Recurse { .. })
+            && inputs.iter().any(|input| input.facts.is_recursive);
         facts.keys.truncate(MAX_KEYS);
         facts
     }
@@ -80,6 +84,7 @@ impl Facts {
         Self {
             append_only: self.append_only,
             reads_source: self.reads_source,
+            is_recursive: self.is_recursive,
             keys: self.keys.iter().filter_map(|key| key.iter().map(&rename).collect()).collect(),
             event_times: self.event_times.iter().filter_map(&rename).collect(),
             closing: closing.collect(),

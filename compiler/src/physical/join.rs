@@ -11,7 +11,6 @@ const SIDES: [&str; 2] = ["left", "right"];
 impl Lowering<'_> {
     pub(super) fn join(&mut self, node: &Node, join: &Join) -> Lowered {
         let mut sides = [self.node(&node.inputs[0])?, self.node(&node.inputs[1])?];
-        super::recursion::check_monotonic(join.kind, &sides, node.origin.span)?;
         let mut join = join.clone();
         // In a table's own order, the key can be looked up in the arrangement that it has.
         if let Some(key) = &sides[1].output.arranged_by {

@@ -10,12 +10,12 @@ mod steps;
 use std::collections::HashMap;
 
 use millrace_plans::{
-    Aggregate, AggregateCall, Expiry, Op, Projection, Running, SortKey, SourceKind, Step,
+    Aggregate, AggregateCall, Expiry, Expr, Op, Projection, Running, SortKey, SourceKind, Step,
     TableCall, TopN, Upsert, Values, WINDOWEND, WINDOWSTART,
 };
 
 use self::steps::{Names, Rows, Steps};
-use crate::logical::{Definitions, Id, Node, Operation, Plan, Scan, Union};
+use crate::logical::{Definitions, Id, Node, Operation, Plan, Scan, Union, exprs};
 use crate::{Diagnostic, Span};
 
 /// What the last steps make of the plan's rows.
@@ -84,7 +84,7 @@ impl Lowering<'_> {
             }
             Operation::Filter(terms) => {
                 let rows = self.node(&node.inputs[0])?;
-                let condition = rows.names.expr(&crate::logical::exprs::conjunction(terms.clone()));
+                let condition = rows.names.expr(&exprs::conjunction(terms.clone()));
                 self.steps.add("filter", Op::Filter(condition), &[&rows], rows.names.clone())
             }
             Operation::Compute(columns) => self.compute(node, columns),
@@ -164,7 +164,7 @@ impl Lowering<'_> {
     fn compute(&mut self, node: &Node, computed: &[Projection]) -> Lowered {
         let mut rows = self.node(&node.inputs[0])?;
         let copied = |column: &Projection| match &column.expr {
-            millrace_plans::Expr::Column(id) => Some((column.name.clone(), rows.names.of(id))),
+            Expr::Column(id) => Some((column.name.clone(), rows.names.of(id))),
             _ => None,
         };
         if let Some(copies) = computed.iter().map(copied).collect::<Option<Vec<_>>>() {
@@ -209,7 +209,7 @@ impl Lowering<'_> {
         // and from its window bounds.
         let mut taken = names.all(bounds);
         taken.extend(rows.names.all(&aggregate.group));
-        if crate::logical::exprs::distinct(taken.clone()).len() < taken.len() {
+        if exprs::distinct(taken.clone()).len() < taken.len() {
             let mut apart = names.clone();
             let columns: Vec<_> =
                 node.inputs[0].columns.iter().map(|id| (apart.add(id), id.clone())).collect();
@@ -227,7 +227,7 @@ impl Lowering<'_> {
         let mut names = rows.extensible_names();
         let sort_key = |key: &SortKey| SortKey { column: rows.names.of(&key.column), ..*key };
         let step = TopN {
-            partition: crate::logical::exprs::distinct(rows.names.all(&top.partition)),
+            partition: exprs::distinct(rows.names.all(&top.partition)),
             order: top.order.iter().map(sort_key).collect(),
             rank_column: top.rank_column.as_ref().map(|id| names.add(id)),
             expiry: expiry(top.expiry.as_ref(), &rows.names),

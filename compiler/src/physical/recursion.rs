@@ -3,7 +3,7 @@
 //! Only the steps that depend on the rows so far go into the recursion's body. The rest of the
 //! recursive term runs outside it, once, and may be any query.
 
-use millrace_plans::{JoinKind, Op, Output, Recurse, Shape};
+use millrace_plans::{Op, Output, Recurse, Shape};
 
 use super::steps::{Names, Rows};
 use super::{Lowered, Lowering};
@@ -77,22 +77,4 @@ pub(super) fn enclosing(
         return Err(Diagnostic::unsupported(query, feature).with_help(help));
     }
     Ok(Some(recursion.clone()))
-}
-
-/// Refuses a join in which more of a recursion's rows would mean fewer results, because such a
-/// recursion may have no least solution.
-pub(super) fn check_monotonic(
-    kind: JoinKind,
-    [left, right]: &[Rows; 2],
-    span: Span,
-) -> Result<(), Diagnostic> {
-    use JoinKind::*;
-    let negates_left = matches!(kind, Right | Full) && left.recursion.is_some();
-    let negates_right = matches!(kind, Left | Full | Anti) && right.recursion.is_some();
-    if !(negates_left || negates_right) {
-        return Ok(());
-    }
-    let message = "a recursive query cannot test for the absence of its own rows";
-    Err(Diagnostic::error("invalid-recursion", span, message)
-        .with_help("UNION already leaves out the rows found before"))
 }

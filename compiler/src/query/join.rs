@@ -24,6 +24,7 @@ impl Binder<'_> {
         let (mut conditions, mut later, mut using) = (Vec::new(), Vec::new(), Vec::new());
         match &join.condition {
             JoinCondition::On(on) => {
+                self.check_qualifiers(on, &namespace)?;
                 for term in and_terms(on) {
                     let mut found = Found::default();
                     let bound =
@@ -90,6 +91,16 @@ impl Binder<'_> {
         }
         let node = after.apply_all_subqueries(node).filter(later);
         Ok(Input { node, namespace, key, key_equivalents, sources })
+    }
+
+    /// A misspelt alias is reported first, since it is often why another name is not found.
+    fn check_qualifiers(&self, on: &ast::Expr, namespace: &Namespace) -> Result<(), Diagnostic> {
+        if let ast::ExprKind::Column { qualifier: Some(qualifier), .. } = &on.kind
+            && !self.outer.iter().any(|outer| outer.qualifiers.contains(&qualifier.text))
+        {
+            namespace.check_qualifier(qualifier)?;
+        }
+        on.operands().into_iter().try_for_each(|operand| self.check_qualifiers(operand, namespace))
     }
 
     fn method(

@@ -38,7 +38,9 @@ pub(crate) fn plan(
     let mut binder = Binder::new(*context);
     let (root, outputs, limit) = binder.statement(query, target)?;
     let Binder { definitions, beyond_dialect, mut warnings, leftmost_source, .. } = binder;
-    let plan = optimize(Plan { root, definitions })?;
+    let plan = Plan { root, definitions };
+    risks::check_monotonic(&plan)?;
+    let plan = optimize(plan)?;
     let (plan, result) = result::describe(plan, outputs, target, beyond_dialect)?;
     let ids: Vec<_> = result.sink.columns.iter().map(|(_, id)| id.clone()).collect();
     let plan = prune_columns(plan, &ids, result.sink.consolidate.is_some());

@@ -1,15 +1,15 @@
 //! Decides what records a query writes: stream or table, and which columns are the key.
 
 use millrace_plans::{
-    ColumnRole, Expr, KeyWindow, ROWOFFSET, ROWPARTITION, ROWTIME, SourceColumn, SourceKind,
-    SqlType, WINDOWEND, WINDOWSTART,
+    ColumnRole, Expr, KeyWindow, Projection, ROWOFFSET, ROWPARTITION, ROWTIME, SourceColumn,
+    SourceKind, SqlType, WINDOWEND, WINDOWSTART,
 };
 
 use super::Target;
 use super::binder::{KeyColumn, Outputs, WindowKey};
 use super::items::{Item, WINDOW_BOUNDS, unused_name};
 use crate::Diagnostic;
-use crate::logical::{Id, Node, Operation, Plan, exprs, label};
+use crate::logical::{Definitions, Id, Node, Operation, Plan, exprs, label};
 use crate::physical::Sink;
 
 const RESERVED_NAMES: [&str; 5] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND];
@@ -50,7 +50,12 @@ pub(super) fn describe(
     let selects =
         |window: &WindowKey| outputs.items.iter().any(|item| window.bounds.contains(&item.id));
     let bounds_selected = outputs.key.window.as_ref().is_some_and(selects);
-    check_items(&outputs.items, target)?;
+    let reserved: &[&str] = match target {
+        Target::Sink(_) => &RESERVED_NAMES,
+        Target::User if outputs.key.window.is_some() && !beyond_dialect => &WINDOW_BOUNDS,
+        Target::User => &[],
+    };
+    check_items(&outputs.items, reserved)?;
     let key = match (beyond_dialect, kind, target) {
         (true, SourceKind::Table, _) => inferred_key(&plan, &outputs),
         (true, SourceKind::Stream, _) => selected_key(&outputs),
@@ -58,45 +63,20 @@ pub(super) fn describe(
         (false, _, Target::Sink(_)) => required_key(&outputs)?,
     };
 
-    let items = &outputs.items;
-    let mut columns: Vec<(String, Id, ColumnRole)> = Vec::new();
-    let unused = |name: &str, columns: &[(String, Id, ColumnRole)]| {
-        unused_name(name, |name| {
-            items.iter().any(|i| i.name == name) || columns.iter().any(|c| c.0 == name)
-        })
-    };
-    for KeyPart { item, value } in &key.columns {
-        let name = item.map_or_else(|| unused(label(value), &columns), |at| items[at].name.clone());
-        columns.push((name, value.clone(), ColumnRole::Key));
+    let (mut columns, mut ids) = lay_out(&outputs.items, &key, &plan.definitions);
+    let name = unused_name("ROWID", |name| columns.iter().any(|column| column.name == name));
+    let row_id = key.needs_row_id.then(|| name.clone());
+    if kind == SourceKind::Table && key.columns.is_empty() {
+        if !key.needs_row_id {
+            // There is one row, or one for each window, and it is updated in place.
+            let id = plan.definitions.column(&name, SqlType::String);
+            let constant = exprs::projection(&id, Expr::literal(SqlType::String, "0"));
+            plan.root = plan.root.compute(vec![Projection { from_key: true, ..constant }]);
+            ids.push(id);
+        }
+        columns.push(SourceColumn { name, ty: SqlType::String, role: ColumnRole::RowId });
     }
-    let values =
-        items.iter().enumerate().filter(|(at, _)| key.columns.iter().all(|k| k.item != Some(*at)));
-    columns.extend(values.map(|(_, item)| (item.name.clone(), item.id.clone(), ColumnRole::Value)));
-    let row_id = unused("ROWID", &columns);
-    if kind == SourceKind::Table && key.columns.is_empty() && !key.needs_row_id {
-        // There is one row, or one for each window, and it is updated in place.
-        let id = plan.definitions.column(&row_id, SqlType::String);
-        plan.root =
-            plan.root.compute(vec![exprs::projection(&id, Expr::literal(SqlType::String, "0"))]);
-        columns.push((row_id.clone(), id, ColumnRole::RowId));
-    }
-
-    let mut written: Vec<_> =
-        columns.iter().map(|(name, id, _)| (name.clone(), id.clone())).collect();
-    let mut columns: Vec<_> = (columns.into_iter())
-        .map(|(name, id, role)| SourceColumn {
-            name,
-            ty: plan.definitions.column_type(&id).clone(),
-            role,
-        })
-        .collect();
-    if key.needs_row_id {
-        columns.push(SourceColumn {
-            name: row_id.clone(),
-            ty: SqlType::String,
-            role: ColumnRole::RowId,
-        });
-    }
+    let mut written: Vec<_> = columns.iter().map(|column| column.name.clone()).zip(ids).collect();
     let mut key_names: Vec<_> =
         columns.iter().filter(|c| c.is_key()).map(|c| c.name.clone()).collect();
     if let Some(window) = &key.window {
@@ -111,11 +91,29 @@ pub(super) fn describe(
         columns: written,
         rekey: outputs.key.is_replaced
             || (beyond_dialect && append_only && kind == SourceKind::Table),
-        row_id: key.needs_row_id.then_some(row_id),
+        row_id,
         consolidate: (has_passing_states && !append_only).then_some(key_names),
     };
     let window = key.window.map(|key| KeyWindow { bounds_selected, ..key.window });
     Ok((plan, Records { kind, columns, window, shown, sink }))
+}
+
+/// The key columns and then the other items, with the id of each.
+fn lay_out(items: &[Item], key: &Key, definitions: &Definitions) -> (Vec<SourceColumn>, Vec<Id>) {
+    let mut taken: Vec<_> = items.iter().map(|item| item.name.clone()).collect();
+    let keys = key.columns.iter().map(|KeyPart { item, value }| {
+        let unselected = || unused_name(label(value), |name| taken.iter().any(|own| own == name));
+        let name = item.map_or_else(unselected, |at| items[at].name.clone());
+        taken.push(name.clone());
+        (name, value, ColumnRole::Key)
+    });
+    let is_value = |&at: &usize| key.columns.iter().all(|part| part.item != Some(at));
+    let values = (0..items.len()).filter(is_value).map(|at| &items[at]);
+    let values = values.map(|item| (item.name.clone(), &item.id, ColumnRole::Value));
+    let column = |(name, id, role): (String, &Id, ColumnRole)| {
+        (SourceColumn { name, ty: definitions.column_type(id).clone(), role }, id.clone())
+    };
+    keys.chain(values).map(column).unzip()
 }
 
 fn kind(
@@ -153,12 +151,12 @@ fn take_bounds(outputs: &mut Outputs, target: Target, beyond_dialect: bool) {
     });
 }
 
-fn check_items(items: &[Item], target: Target) -> Result<(), Vec<Diagnostic>> {
+fn check_items(items: &[Item], reserved: &[&str]) -> Result<(), Vec<Diagnostic>> {
     let mut errors = Vec::new();
     for (index, item) in items.iter().enumerate() {
         let Item { name, span, .. } = item;
         errors.extend(item.require_type().err());
-        let is_reserved = RESERVED_NAMES.contains(&name.as_str()) && target != Target::User;
+        let is_reserved = reserved.contains(&name.as_str());
         let may_stay = item.is_from_star && !WINDOW_BOUNDS.contains(&name.as_str());
         let error = if is_reserved && !may_stay {
             Diagnostic::error(

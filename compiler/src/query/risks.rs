@@ -2,7 +2,7 @@
 
 use millrace_functions::is_deterministic;
 
-use crate::logical::{Lateness, Method, Node, Operation, Plan};
+use crate::logical::{Lateness, Method, Node, Operation, Plan, Subquery};
 use crate::physical::Sink;
 use crate::{Diagnostic, Span};
 
@@ -90,4 +90,24 @@ pub(super) fn check_repeatable(
     let feature = "a function whose result varies, such as RANDOM, over rows that can be retracted";
     Err(Diagnostic::unsupported(query, feature)
         .with_help("call it in an earlier statement, which stores its result"))
+}
+
+/// Refuses a recursion in which more rows so far would mean fewer new ones, because it may have no
+/// least solution.
+pub(super) fn check_monotonic(plan: &Plan) -> Result<(), Diagnostic> {
+    let negates = |node: &&Node| {
+        let is_negated = match &node.operation {
+            Operation::Join(join) => {
+                let [keeps_left, keeps_right] = join.keeps_unmatched();
+                [keeps_right, keeps_left]
+            }
+            Operation::Subquery(subquery) => [false, !matches!(subquery, Subquery::Exists)],
+            _ => return false,
+        };
+        node.inputs.iter().zip(is_negated).any(|(side, negated)| negated && side.facts.is_recursive)
+    };
+    let Some(node) = plan.nodes().into_iter().find(negates) else { return Ok(()) };
+    let message = "a recursive query cannot test for the absence of its own rows";
+    Err(Diagnostic::error("invalid-recursion", node.origin.span, message)
+        .with_help("UNION already leaves out the rows found before"))
 }

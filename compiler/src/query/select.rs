@@ -8,7 +8,7 @@ use super::binder::{
 };
 use super::from::Input;
 use super::items::{self, Item, Naming, NewKey, Selected, WINDOW_BOUNDS};
-use super::namespace::Namespace;
+use super::namespace::{FieldRole, Namespace};
 use super::scope::{Allowed, Found};
 use crate::ast::{self, ExprKind, Literal};
 use crate::logical::{Id, Node, Operation, exprs};
@@ -43,7 +43,7 @@ impl Binder<'_> {
         }
 
         if let Some(new_keys) = new_keys {
-            (node, key) = self.repartition(node, key, &new_keys, &mut clauses);
+            (node, key) = self.repartition(node, key, &new_keys, &namespace, &mut clauses);
         }
         let is_grouped = !group.is_empty() || !clauses.found.aggregates.is_empty();
         super::grouping::check_clauses(select, is_grouped, emit_final)?;
@@ -114,6 +114,13 @@ impl Binder<'_> {
                 Ok(selected) => items.extend(selected),
                 Err(error) => errors.push(error),
             }
+        }
+        if items.is_empty() && errors.is_empty() {
+            errors.push(Diagnostic::error(
+                "no-columns",
+                select.span,
+                "the query selects no columns",
+            ));
         }
         for item in &items {
             if let Naming::Given(alias) = &item.naming {
@@ -222,6 +229,7 @@ impl Binder<'_> {
         node: Node,
         old: RecordKey,
         new_keys: &[NewKey],
+        namespace: &Namespace,
         clauses: &mut Clauses,
     ) -> (Node, RecordKey) {
         let mut old_key: Vec<Id> = old.columns.into_iter().map(|column| column.value).collect();
@@ -229,10 +237,20 @@ impl Binder<'_> {
         let keys = new_keys.iter().filter(|key| !key.value.is_untyped_null);
         let keys =
             keys.map(|key| (key.value.expr.clone(), key.written.span, key.written.to_string()));
-        let (mut computed, columns) = self.key_columns(&node, keys.collect(), clauses);
+        let (mut computed, mut columns) = self.key_columns(&node, keys.collect(), clauses);
         for column in &mut computed {
             column.from_key = exprs::reads_any(&column.expr, &old_key)
                 && exprs::reads_only(&column.expr, &old_key);
+        }
+        // To ksqlDB a pseudo column is a value, so it is NULL for a record that has none. A cast
+        // to its own type has that effect.
+        let is_pseudo =
+            |id: &str| namespace.field(id).is_some_and(|field| field.role == FieldRole::Pseudo);
+        for column in columns.iter_mut().filter(|column| is_pseudo(&column.value)) {
+            let value = Box::new(Expr::column(&column.value));
+            let to = self.definitions.column_type(&column.value).clone();
+            column.value = self.definitions.column_like(&column.value);
+            computed.push(exprs::projection(&column.value, Expr::Cast { value, to }));
         }
         let window = old.window.filter(|_| !columns.is_empty());
         (node.compute(computed), RecordKey { columns, window, is_replaced: true })

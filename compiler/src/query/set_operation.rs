@@ -3,7 +3,7 @@
 use millrace_functions::common_type;
 use millrace_plans::{JoinKind, Ranking, SqlType};
 
-use super::binder::{Binder, Outputs, RecordKey, Selection, ranking};
+use super::binder::{Binder, KeyColumn, Outputs, RecordKey, Selection, ranking};
 use super::items::Item;
 use crate::ast::{self, SetOperator};
 use crate::logical::{Id, Node, Operation, Origin, Union, exprs};
@@ -22,7 +22,7 @@ impl Binder<'_> {
         for (item, other) in items.iter_mut().zip(&right.outputs.items) {
             item.is_untyped_null &= other.is_untyped_null;
         }
-        let mut key = shared_key(&left.outputs, &right.outputs);
+        let key = shared_key(&left.outputs, &right.outputs);
         let sides = [self.cast_to(left, &types), self.cast_to(right, &types)];
         let (node, columns) = match operation.op {
             SetOperator::Union => self.union(sides, &items, types),
@@ -38,8 +38,7 @@ impl Binder<'_> {
                 node.then(Operation::Distinct(exprs::distinct(columns)), origin.part("distinct"))
             }
         };
-        let columns =
-            key.drain(..).map(|at| super::binder::KeyColumn::new(&items[at].id, &items[at].name));
+        let columns = key.into_iter().map(|at| KeyColumn::new(&items[at].id, &items[at].name));
         let key = RecordKey { columns: columns.collect(), window: None, is_replaced: false };
         Ok(Selection {
             node,

@@ -12,7 +12,7 @@ mod lifecycle;
 mod properties;
 mod schemas;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod timestamp;
 mod topics;
 

@@ -5,7 +5,7 @@ use millrace_plans::{Column, ColumnRole, Format, FormatName, Plan, RegisteredSch
 use crate::*;
 
 /// A broker with the topic `people`, whose schemas are written as SQL types.
-struct World;
+pub(crate) struct World;
 
 impl Environment for World {
     fn topic(&self, name: &str) -> Option<TopicInfo> {

@@ -1,0 +1,31 @@
+CREATE STREAM s AS SELECT id, totl, x.total FROM orders WHERE customr = 1;
+CREATE STREAM t AS SELECT id, address.city FROM parcels;
+CREATE STREAM u AS SELECT id FROM orders JOIN customers ON customer = customers.id;
+
+CREATE STREAM s AS SELECT total FROM orders;
+CREATE STREAM t AS SELECT id, id AS again FROM orders;
+CREATE STREAM u AS SELECT id FROM orders;
+CREATE STREAM v AS SELECT total FROM orders o JOIN customers c ON o.customer = c.id;
+
+CREATE STREAM s AS SELECT id, ROWTIME, total, at AS total, NULL AS nothing FROM orders;
+
+CREATE TABLE s AS SELECT * FROM orders;
+CREATE STREAM t AS SELECT * FROM customers;
+CREATE STREAM u AS SELECT * FROM orders LIMIT 3;
+
+CREATE TABLE s AS SELECT customer, total, COUNT(*) FROM orders GROUP BY customer;
+CREATE TABLE t AS SELECT customer, customer + 1 FROM orders GROUP BY customer;
+CREATE TABLE u AS SELECT total / 10 AS band, COUNT(*) FROM orders GROUP BY band;
+CREATE TABLE v AS SELECT region, LATEST_BY_OFFSET(name) FROM customers GROUP BY region;
+CREATE TABLE w AS SELECT * FROM customers PARTITION BY region;
+
+CREATE STREAM s AS SELECT * FROM orders WINDOW TUMBLING (SIZE 1 HOUR);
+CREATE TABLE t AS SELECT id, COUNT(*) FROM orders GROUP BY id EMIT FINAL;
+CREATE TABLE u AS SELECT id, COUNT(*) FROM customers WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY id;
+CREATE TABLE v AS SELECT id, COUNT(*) FROM orders WINDOW HOPPING (SIZE 1 HOUR, ADVANCE BY 2 HOURS) GROUP BY id;
+CREATE TABLE w AS SELECT COUNT(*) FROM orders WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY WINDOWSTART;
+
+CREATE STREAM s AS SELECT * FROM orders o FULL JOIN customers c ON o.customer = c.id;
+CREATE STREAM t AS SELECT * FROM orders o JOIN customers c WITHIN 1 HOUR ON o.customer = c.id;
+CREATE STREAM u AS SELECT * FROM orders o JOIN visits v WITHIN 1 HOUR ON o.id = v.id;
+CREATE STREAM v AS SELECT * FROM orders JOIN orders WITHIN 1 HOUR ON id = id;
