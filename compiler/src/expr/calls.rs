@@ -147,9 +147,8 @@ impl Binder<'_> {
             None => {
                 let scalar = functions().map(|function| function.name.as_str());
                 let own = self.context.catalog.functions().map(|function| function.name.as_str());
-                let known: Vec<&str> = own.chain(scalar.map(|name| &name[..])).collect();
                 let known =
-                    known.into_iter().chain(AGGREGATES.iter().map(|function| function.name));
+                    own.chain(scalar).chain(AGGREGATES.iter().map(|function| function.name));
                 Err(unknown_function(name, call.name.span).with_suggestion(name, known))
             }
         }

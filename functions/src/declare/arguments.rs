@@ -188,6 +188,7 @@ macro_rules! value_inputs {
                 (column, ty)
             }
 
+            #[allow(clippy::needless_lifetimes, reason = "some items borrow for it")]
             fn get<'r>((column, ty): &'r Self::View<'_>, index: usize) -> $item {
                 $wrap(Value::at(column.as_ref(), ty, index), *ty)
             }

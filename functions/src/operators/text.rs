@@ -79,13 +79,13 @@ impl Stretch {
 
     fn strip_from_start<'a>(&self, text: &'a str) -> Option<&'a str> {
         let mut rest = text.chars();
-        self.characters.iter().all(|wanted| agrees(*wanted, rest.next())).then(|| rest.as_str())
+        self.characters.iter().all(|wanted| agrees(*wanted, rest.next())).then_some(rest.as_str())
     }
 
     fn strip_from_end<'a>(&self, text: &'a str) -> Option<&'a str> {
         let mut rest = text.chars();
         let mut wanted = self.characters.iter().rev();
-        wanted.all(|wanted| agrees(*wanted, rest.next_back())).then(|| rest.as_str())
+        wanted.all(|wanted| agrees(*wanted, rest.next_back())).then_some(rest.as_str())
     }
 
     fn skip_past<'a>(&self, text: &'a str) -> Option<&'a str> {
