@@ -23,6 +23,7 @@ pub(crate) fn source(columns: &str) -> Source {
         partitions: None,
         replicas: None,
         retention_ms: None,
+        ttl_ms: None,
         key_format: Format::new(FormatName::Kafka),
         value_format: Format::new(FormatName::Json),
         window: None,

@@ -40,6 +40,7 @@ pub fn processing_log() -> Source {
         partitions: Some(1),
         replicas: None,
         retention_ms: None,
+        ttl_ms: None,
         key_format: Format::new(FormatName::Kafka),
         value_format: Format::new(FormatName::Json),
         window: None,

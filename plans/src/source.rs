@@ -36,6 +36,9 @@ pub struct Source {
     /// How long the topic keeps a record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retention_ms: Option<i64>,
+    /// A query forgets a row of this table once it has not been written for this long.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ttl_ms: Option<i64>,
     /// How key columns are encoded.
     pub key_format: Format,
     /// How value columns are encoded.

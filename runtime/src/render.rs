@@ -75,6 +75,7 @@ fn render_step<'s>(
         Op::Stamp(step) => stamp::render(site, step, inputs[0]),
         Op::DropLate { grace_ms } => drop_late::render(site, *grace_ms, inputs[0]),
         Op::Union => union::render(site, inputs),
+        Op::Expire(step) => expire::render(site, step, inputs[0]),
         Op::Upsert(step) => upsert::render(site, step, inputs[0]),
         Op::Arrange(step) => arrange::render(site, step, inputs[0]),
         Op::LookupJoin(step) => join::lookup::render(site, step, inputs[0], inputs[1]),
@@ -109,7 +110,7 @@ impl<'s> Site<'s, '_> {
     /// The step's output, with nothing known of how its rows are spread over the workers.
     pub(crate) fn edge(&self, batches: Batches<'s>) -> Edge<'s> {
         let output = self.output.clone();
-        Edge { batches, output, routed_by: None, arrangement: None }
+        Edge { batches, output, routed_by: None, arrangement: None, expires_keys: false }
     }
 
     /// Applies `logic` to each batch as it comes.
@@ -154,6 +155,8 @@ pub(crate) struct Edge<'s> {
     pub routed_by: Option<Vec<usize>>,
     /// The rows of earlier epochs, if the step is an arrangement.
     pub arrangement: Option<Arranged>,
+    /// A null-valued row says that its key's time to live is over.
+    pub expires_keys: bool,
 }
 
 /// An arrangement, and what a join must know to read it.

@@ -7,7 +7,7 @@ use super::properties::{Clause, Properties};
 use super::schemas::format_of;
 use super::timestamp::unselected_timestamp;
 use super::topics::topic_name;
-use super::{Executed, Execution, both, columns_in, push_step};
+use super::{Executed, Execution, both, columns_in, push_step, ttl};
 use crate::ast::{self, CreateAs, ExprKind, QueryBody};
 use crate::query::{PlannedQuery, Target};
 use crate::syntax::print_create_as;
@@ -27,6 +27,9 @@ impl Execution<'_> {
         let (properties, planned) = both(properties, planned)?;
         let sink = self.sink(create, &planned, &properties)?;
         let mut steps = planned.steps;
+        if ttl::declared(kind, &properties)?.is_some() {
+            ttl::expire_groups(&mut steps, &properties)?;
+        }
         if let Some(timestamp) = &sink.timestamp {
             push_step(&mut steps, "stamp", Op::Stamp(timestamp.clone()));
         }
@@ -66,7 +69,14 @@ impl Execution<'_> {
         Ok(planned)
     }
 
-    pub(super) fn query(&self, id: String, kind: QueryKind, sink: &str, steps: Vec<Step>) -> Query {
+    pub(super) fn query(
+        &self,
+        id: String,
+        kind: QueryKind,
+        sink: &str,
+        mut steps: Vec<Step>,
+    ) -> Query {
+        ttl::expire_scans(&mut steps, |name| self.session.catalog.source(name));
         let settings = self.session.settings.for_running();
         Query { id, kind, sink: Some(sink.to_owned()), settings, steps }
     }
@@ -159,6 +169,7 @@ fn result_source(name: &str, planned: &PlannedQuery) -> Source {
         partitions: None,
         replicas: None,
         retention_ms: None,
+        ttl_ms: None,
         key_format: Format::new(FormatName::Json),
         value_format: Format::new(FormatName::Json),
         window: planned.window,

@@ -7,9 +7,10 @@ use millrace_plans::*;
 
 use super::properties::{Clause, Properties};
 use super::topics::topic_name;
+use super::ttl;
 use super::{Executed, Execution, all_or_errors, both, push_step};
 use crate::ast::{ColumnDefinition, CreateSource};
-use crate::syntax::{parse_duration, print_create_source};
+use crate::syntax::print_create_source;
 use crate::{Diagnostic, Outcome, RecordPart, Span};
 
 const SYSTEM_COLUMNS: [&str; 5] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND];
@@ -57,6 +58,7 @@ impl Execution<'_> {
             partitions: None,
             replicas: None,
             retention_ms: None,
+            ttl_ms: ttl::declared(create.head.kind, &properties)?,
             key_format: self.declared_format(RecordPart::Key, &properties, span)?,
             value_format: self.declared_format(RecordPart::Value, &properties, span)?,
             window: declared_window(&properties)?,
@@ -142,6 +144,7 @@ impl Execution<'_> {
         let mut steps = Vec::new();
         push_step(&mut steps, "scan", Op::Scan(scan));
         push_step(&mut steps, "upsert", Op::Upsert(Upsert { key }));
+        ttl::expire_scans(&mut steps, |_| Some(table));
         Query {
             id: format!("CST_{}", table.name),
             kind: QueryKind::CreateSource,
@@ -212,13 +215,7 @@ fn declared_window(properties: &Properties) -> Result<Option<KeyWindow>, Diagnos
         (_, None) => {
             return Err(window_type.error(format!("{} needs a WINDOW_SIZE", window_type.text)));
         }
-        (_, Some(size)) => {
-            let millis = parse_duration(&size.text).map(|size| size.millis()).filter(|ms| *ms > 0);
-            Some(
-                millis
-                    .ok_or_else(|| size.error("must be a length of time, such as '30 SECONDS'"))?,
-            )
-        }
+        (_, Some(size)) => Some(size.duration_ms()?),
     };
     Ok(Some(KeyWindow { kind, size_ms, bounds_selected: false }))
 }

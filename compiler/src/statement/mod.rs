@@ -15,6 +15,7 @@ mod schemas;
 pub(crate) mod tests;
 mod timestamp;
 mod topics;
+mod ttl;
 
 use millrace_plans::{Column, SourceColumn, SourceKind, Step};
 

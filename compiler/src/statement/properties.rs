@@ -5,6 +5,7 @@ use millrace_plans::FormatName;
 use super::all_or_errors;
 use crate::ast::{self, Literal};
 use crate::settings::format_named;
+use crate::syntax::parse_duration;
 use crate::{Diagnostic, RecordPart, Span};
 
 /// The statements that have a WITH clause.
@@ -36,6 +37,7 @@ const KNOWN: &[(&str, ValueType, &[Clause])] = &[
     ("PARTITIONS", COUNT, CREATE),
     ("REPLICAS", COUNT, CREATE),
     ("RETENTION_MS", ValueType::Number { least: -1, most: i64::MAX }, CREATE),
+    ("TTL", ValueType::Text, CREATE),
     ("CLEANUP_POLICY", POLICIES, CREATE),
     ("FORMAT", ValueType::Format, CREATE),
     ("KEY_FORMAT", ValueType::Format, CREATE),
@@ -117,6 +119,12 @@ impl Properties {
 }
 
 impl Property {
+    /// The value as a positive length of time.
+    pub(super) fn duration_ms(&self) -> Result<i64, Diagnostic> {
+        let millis = parse_duration(&self.text).map(|length| length.millis()).filter(|ms| *ms > 0);
+        millis.ok_or_else(|| self.error("must be a length of time, such as '30 SECONDS'"))
+    }
+
     /// An error whose message is the property's name and then `predicate`.
     pub(super) fn error(&self, predicate: impl std::fmt::Display) -> Diagnostic {
         Diagnostic::error("invalid-property", self.span, format!("{} {predicate}", self.name))

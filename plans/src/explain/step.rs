@@ -41,6 +41,9 @@ fn action(step: &Step, scope: &[&Step]) -> String {
         Op::Stamp(stamp) => format!("take event time from {}", name(&stamp.column)),
         Op::DropLate { grace_ms } => format!("reject rows over {} late", duration(*grace_ms)),
         Op::Union => "union of all rows".to_owned(),
+        Op::Expire(Expire { key, ttl_ms }) => {
+            format!("forget a key ({}) that has no row for {}", names(key), duration(*ttl_ms))
+        }
         Op::Upsert(Upsert { key }) => format!("upsert by ({})", names(key)),
         Op::Arrange(Arrange { key, .. }) => format!("arrange by ({})", names(key)),
         Op::LookupJoin(join) => {
@@ -86,6 +89,7 @@ fn state(step: &Step, scope: &[&Step]) -> Option<String> {
         | Op::LookupJoin(_)
         | Op::Join(_)
         | Op::Consolidate { .. } => return None,
+        Op::Expire(_) => "a deadline for each key".to_owned(),
         Op::Upsert(_) => "an arrangement of the latest row of each key".to_owned(),
         Op::Arrange(arrange) => match window_join_horizon(step, scope) {
             Some(horizon) => format!("an arrangement of the last {} of rows", duration(horizon)),

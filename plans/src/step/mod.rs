@@ -52,6 +52,7 @@ pub enum Op {
     },
     /// Emits the rows of all its inputs, which have the same columns.
     Union,
+    Expire(Expire),
     Upsert(Upsert),
     Arrange(Arrange),
     LookupJoin(LookupJoin),
@@ -139,6 +140,18 @@ pub struct TableCall {
     /// The type of one result.
     #[serde(rename = "type")]
     pub ty: SqlType,
+}
+
+/// Passes on a stream or a table's upserts, and adds a null-valued row for each key that has had
+/// no row for `ttl_ms` of stream time. The upsert, aggregate or top-N step that reads it then
+/// deletes that key's row, group or partition. Holds a deadline for each key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expire {
+    /// The key of the step that reads it.
+    pub key: Vec<String>,
+    /// The time to live.
+    pub ttl_ms: i64,
 }
 
 /// WITH RECURSIVE: the least set of rows that holds the first input and all that `body` derives

@@ -23,7 +23,7 @@ pub enum Shape {
     /// Rows are only added.
     Stream,
     /// A row replaces the one with its key, which is not sent again. Only a projection, a stamp,
-    /// an upsert step or a sink can take these.
+    /// an expiry, an upsert step or a sink can take these.
     Upserts,
     /// Rows are added and retracted.
     Changes,
@@ -97,7 +97,8 @@ impl Op {
 
     /// What the step emits, given what its inputs do.
     pub fn output(&self, inputs: &[&Output]) -> Result<Output, String> {
-        let takes_upserts = matches!(self, Op::Project(_) | Op::Stamp(_) | Op::Upsert(_));
+        let takes_upserts =
+            matches!(self, Op::Project(_) | Op::Stamp(_) | Op::Expire(_) | Op::Upsert(_));
         require(
             takes_upserts || inputs.iter().all(|input| input.shape != Shape::Upserts),
             "it needs a table's old rows, so an upsert step must come first",
@@ -161,6 +162,12 @@ impl Op {
                 let same = rest.iter().all(|input| input.columns == first.columns);
                 require(same, "its inputs have different columns")?;
                 (first.columns.clone(), shape)
+            }
+            (Op::Expire(expire), [input]) => {
+                require(input.shape != Shape::Changes, "its input must not retract rows")?;
+                require(expire.ttl_ms > 0, "the time to live is not positive")?;
+                select(&input.columns, &expire.key)?;
+                (input.columns.clone(), input.shape)
             }
             (Op::Upsert(_), [input]) => {
                 require(input.shape == Shape::Upserts, "its input must be a table's upserts")?;

@@ -62,6 +62,12 @@ impl<V> Keyed<V> {
         Some(&entry.value)
     }
 
+    /// The value of `key`, for a change that need not be saved.
+    pub(crate) fn get_mut(&mut self, key: &[u8]) -> Option<&mut V> {
+        let entry = self.entries.find_mut(hash(&self.state, key), |entry| *entry.key == *key)?;
+        Some(&mut entry.value)
+    }
+
     pub(crate) fn remove(&mut self, key: &[u8]) -> Option<V> {
         let found = self.entries.find_entry(hash(&self.state, key), |entry| *entry.key == *key);
         let (entry, _) = found.ok()?.remove();

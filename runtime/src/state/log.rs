@@ -15,7 +15,7 @@ pub enum Extent {
     Changes,
 }
 
-/// What one worker saved of one step.
+/// A piece of what one worker saved of one step. The pieces must be restored in their order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SavedState {
     /// The query id: the first half of the state id.
@@ -65,16 +65,20 @@ impl<'a> Iterator for Records<'a> {
     }
 }
 
+/// A piece ends once it has this many bytes, so that a restore never holds much besides the state.
+const PIECE_BYTES: usize = 4 << 20;
+
 /// Collects the records that a step saves.
 pub(crate) struct StateLog {
     pub extent: Extent,
+    full_pieces: Vec<Vec<u8>>,
     records: Vec<u8>,
     body: Vec<u8>,
 }
 
 impl StateLog {
     pub(crate) fn new(extent: Extent) -> Self {
-        Self { extent, records: Vec::new(), body: Vec::new() }
+        Self { extent, full_pieces: Vec::new(), records: Vec::new(), body: Vec::new() }
     }
 
     pub(crate) fn keyed(&mut self, key: &[u8], body: impl FnOnce(&mut Vec<u8>)) {
@@ -92,10 +96,15 @@ impl StateLog {
         self.body.clear();
         body(&mut self.body);
         write_bytes(&self.body, &mut self.records);
+        if self.records.len() >= PIECE_BYTES {
+            let next = Vec::with_capacity(PIECE_BYTES + PIECE_BYTES / 16);
+            self.full_pieces.push(std::mem::replace(&mut self.records, next));
+        }
     }
 
-    pub(crate) fn finish(self, query: &str, step: &str) -> Option<SavedState> {
-        let (query, step) = (query.to_owned(), step.to_owned());
-        (!self.records.is_empty()).then_some(SavedState { query, step, records: self.records })
+    pub(crate) fn finish(self, query: &str, step: &str) -> impl Iterator<Item = SavedState> {
+        let pieces = self.full_pieces.into_iter().chain([self.records]);
+        let piece = |records| SavedState { query: query.into(), step: step.into(), records };
+        pieces.filter(|records| !records.is_empty()).map(piece)
     }
 }

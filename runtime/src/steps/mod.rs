@@ -5,6 +5,7 @@ pub(crate) mod arrange;
 pub(crate) mod consolidate;
 pub(crate) mod copies;
 pub(crate) mod drop_late;
+pub(crate) mod expire;
 pub(crate) mod explode;
 pub(crate) mod filter;
 pub(crate) mod join;

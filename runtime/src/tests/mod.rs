@@ -33,6 +33,9 @@ const QUERIES: &[&str] = &[
     "TABLE o AS SELECT k, y FROM t WHERE NOT EXISTS (SELECT 1 FROM u WHERE u.x = t.x)",
     "STREAM o AS SELECT a.k, b.y FROM a JOIN b GRACE PERIOD 2 MILLISECONDS
        ON a.k = b.k AND b.ROWTIME BETWEEN a.ROWTIME AND a.ROWTIME + 9",
+    "TABLE o WITH (TTL = '9 MILLISECONDS') AS SELECT x, COUNT(*) n FROM a GROUP BY x",
+    "TABLE o WITH (TTL = '9 MILLISECONDS') AS SELECT k, x FROM a
+       QUALIFY ROW_NUMBER() OVER (PARTITION BY k ORDER BY x) = 1",
     "TABLE o AS SELECT DISTINCT x, y FROM t",
     "TABLE o AS SELECT k, x, y, RANK() OVER (PARTITION BY x ORDER BY y) r FROM t QUALIFY r <= 2",
     "TABLE o AS SELECT k, x, y FROM a
@@ -51,7 +54,7 @@ fn subjects() -> impl Iterator<Item = (Subject, Vec<driver::Input>)> {
 fn the_queries_cover_every_stateful_step() {
     let kinds: BTreeSet<String> =
         subjects().flat_map(|(subject, _)| subject.step_kinds()).collect();
-    let stateful = "Aggregate Arrange Distinct DropLate Identify Join LookupJoin Recurse Running \
+    let stateful = "Aggregate Arrange Distinct DropLate Expire Identify Join LookupJoin Recurse Running \
                     TopN Upsert WindowJoin";
     for kind in stateful.split_whitespace() {
         assert!(kinds.contains(kind), "no query has a {kind} step");

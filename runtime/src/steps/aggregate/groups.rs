@@ -25,7 +25,8 @@ pub(super) struct Groups {
     key: Vec<usize>,
     key_columns: Vec<Column>,
     windowed: bool,
-    sessions: bool,
+    /// A group's row may be deleted, and not only replaced.
+    deletes: bool,
     keep_empty: bool,
     retractions: bool,
     old_rows: bool,
@@ -87,10 +88,12 @@ impl Groups {
             _ if site.demand.every_change => Reporting::EachChange,
             _ => Reporting::EachEpoch,
         };
+        let sessions =
+            step.window.is_some_and(|w| matches!(w.bounds, WindowBounds::Session { .. }));
         Ok(Self {
             key_columns: key.iter().map(|&index| input.columns()[index].clone()).collect(),
             windowed: step.window.is_some(),
-            sessions: step.window.is_some_and(|w| matches!(w.bounds, WindowBounds::Session { .. })),
+            deletes: retractions || sessions || input.expires_keys,
             keep_empty: step.keep_empty_groups || key.is_empty(),
             key,
             retractions,
@@ -188,6 +191,14 @@ impl Groups {
         self.groups[slot as usize].present = false;
     }
 
+    /// Deletes a group's row, and empties the group.
+    pub(super) fn forget(&mut self, slot: u32, cause: usize) {
+        self.withdraw(slot, cause, None);
+        self.accumulators.clear(slot);
+        let group = &mut self.groups[slot as usize];
+        (group.rows, group.timestamp) = (0, i64::MIN);
+    }
+
     /// Moves the rows of a withdrawn group into another.
     pub(super) fn merge(&mut self, into: u32, from: u32) {
         self.accumulators.merge(into, from);
@@ -204,7 +215,7 @@ impl Groups {
     fn touch(&mut self, slot: u32, cause: usize, branch: Option<i64>) {
         let group = &mut self.groups[slot as usize];
         group.touched = true;
-        let may_go = self.old_rows || self.retractions || self.sessions;
+        let may_go = self.old_rows || self.deletes;
         let old = (group.present && may_go).then(|| (self.accumulators.emit(slot), group.bounds));
         self.touched.push(Touched { slot, cause, branch, old });
     }

@@ -81,8 +81,10 @@ fn narrow<'s>(site: &Site<'s, '_>, step: &Aggregate, input: &Edge<'s>) -> Render
     let required =
         if step.reject_null_groups { narrowed.indexes(&step.group)? } else { Vec::new() };
     let reporter = site.reporter.clone();
+    let expires_keys = input.expires_keys && step.window.is_none();
     narrowed.batches = site.map(&input.batches, move |batch: Batch| {
-        let batch = without_null_values(batch.select(&kept));
+        let batch = batch.select(&kept);
+        let batch = if expires_keys { batch } else { without_null_values(batch) };
         let Some(nulls) = null_keys(&batch, &required) else { return batch };
         reporter.screen(batch, RejectCause::NullKey, |row| {
             nulls.is_null(row).then(|| "a GROUP BY value is NULL".to_owned())

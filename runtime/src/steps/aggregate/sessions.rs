@@ -1,15 +1,12 @@
 //! Session windows. A row joins all the sessions of its key that lie within the gap.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use millrace_columns::Batch;
 use smallvec::SmallVec;
 
 use super::groups::{Closing, Groups};
 use crate::Epoch;
 use crate::dataflow::{Operator, StreamTime, Timeline};
-use crate::state::{Key, Keyed, Record, Records, StateLog};
+use crate::state::{Keyed, Record, Records, StateLog, Timer, Timers};
 use crate::steps::Change;
 
 pub(super) struct Sessions {
@@ -19,16 +16,14 @@ pub(super) struct Sessions {
     /// How long after its end a session closes.
     lifetime_ms: i64,
     keys: Keyed<KeySessions>,
-    /// When to look at a key again. A session that grows leaves its timer as it is.
-    timers: BinaryHeap<Reverse<(i64, Key)>>,
+    timers: Timers,
 }
 
 #[derive(Default)]
 struct KeySessions {
     /// In order of end.
     slots: SmallVec<[u32; 4]>,
-    /// The time of the key's one timer that counts.
-    timer: Option<i64>,
+    timer: Timer,
 }
 
 impl Sessions {
@@ -80,20 +75,17 @@ impl Sessions {
         }
         let change = Change { old: None, new: Some(row) };
         groups.update(slots[first], batch, row, change, Some(joined.len() as i64));
-        sessions.schedule(key, bounds[1].saturating_add(*lifetime_ms), &mut self.timers);
+        self.timers.schedule(&mut sessions.timer, key, bounds[1].saturating_add(*lifetime_ms));
     }
 
     /// Closes the sessions that stream time has passed.
     fn close(&mut self, timeline: &Timeline) {
         let now = self.closing.time[0].now;
-        while self.timers.peek().is_some_and(|Reverse((time, _))| *time <= now)
-            && let Some(Reverse((time, key))) = self.timers.pop()
-        {
-            if self.keys.get(&key).is_none_or(|sessions| sessions.timer != Some(time)) {
+        while let Some((time, key)) = self.timers.pop(now) {
+            if !self.keys.get_mut(&key).is_some_and(|sessions| sessions.timer.fire(time)) {
                 continue;
             }
             let sessions = self.keys.update(&key, KeySessions::default);
-            sessions.timer = None;
             let due =
                 |groups: &Groups, slot| groups.bounds(slot)[1].saturating_add(self.lifetime_ms);
             let closed = sessions.slots.partition_point(|&slot| due(&self.groups, slot) <= now);
@@ -101,19 +93,11 @@ impl Sessions {
                 self.groups.close(slot, &key, timeline.reached(due(&self.groups, slot)));
             }
             match sessions.slots.first() {
-                Some(&slot) => sessions.schedule(&key, due(&self.groups, slot), &mut self.timers),
+                Some(&slot) => {
+                    self.timers.schedule(&mut sessions.timer, &key, due(&self.groups, slot))
+                }
                 None => _ = self.keys.remove(&key),
             }
-        }
-    }
-}
-
-impl KeySessions {
-    /// Makes sure that the key is looked at no later than `time`.
-    fn schedule(&mut self, key: &[u8], time: i64, timers: &mut BinaryHeap<Reverse<(i64, Key)>>) {
-        if self.timer.is_none_or(|timer| time < timer) {
-            self.timer = Some(time);
-            timers.push(Reverse((time, Key::from_slice(key))));
         }
     }
 }
@@ -155,7 +139,7 @@ impl Operator for Sessions {
                 let sessions = self.keys.update(key, KeySessions::default);
                 sessions.slots.push(slot);
                 let due = self.groups.bounds(slot)[1].saturating_add(self.lifetime_ms);
-                sessions.schedule(key, due, &mut self.timers);
+                self.timers.schedule(&mut sessions.timer, key, due);
             }
         }
         self.groups.finish_loading();

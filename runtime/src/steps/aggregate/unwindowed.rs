@@ -25,6 +25,11 @@ impl Unwindowed {
         let mut emptied = Vec::new();
         for change in changes(batch, &keys) {
             let row = change.row();
+            if batch.flags_at(row).has(Flags::NULL_VALUE) {
+                self.slots.get(keys.get(row)).inspect(|&&slot| self.groups.forget(slot, row));
+                emptied.push(row);
+                continue;
+            }
             let slot = *self.slots.update(keys.get(row), || self.groups.create([0; 2]));
             // A row that moves between groups changes two, the old one first.
             let branch = self.groups.has_retractions().then_some(i64::from(change.new.is_some()));

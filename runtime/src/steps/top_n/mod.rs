@@ -38,6 +38,7 @@ pub(crate) fn render<'s>(site: &mut Site<'s, '_>, step: &TopN, input: &Edge<'s>)
         rules: Rules::new(step),
         types: input.arrow_types(),
         every_change: site.demand.every_change,
+        expires_keys: input.expires_keys,
         partitions: Keyed::default(),
         lifetime,
         expiries: BTreeMap::new(),
@@ -53,6 +54,7 @@ struct Leaders {
     rules: Rules,
     types: Vec<DataType>,
     every_change: bool,
+    expires_keys: bool,
     partitions: Keyed<Held>,
     lifetime: Option<Lifetime>,
     /// The partitions to forget after each stream time.
@@ -120,7 +122,8 @@ impl Leaders {
 
 impl Operator for Leaders {
     fn process(&mut self, _: Epoch, mut inputs: Vec<Batch>) -> Result<Batch, String> {
-        let batch = without_null_values(inputs.remove(0));
+        let batch = inputs.remove(0);
+        let batch = if self.expires_keys { batch } else { without_null_values(batch) };
         let (keys, rows) = (pack_keys(&batch, &self.key), whole_rows(&batch));
         let mut sort_keys = Rows::with_capacity(batch.len(), 16 * batch.len());
         let order =
@@ -137,11 +140,14 @@ impl Operator for Leaders {
             let held =
                 self.partition(key, || lifetime.map_or(i64::MAX, |life| life.end(&batch, cause)));
             for row in [change.old, change.new].into_iter().flatten() {
-                let may_lead = held.partition.may_lead(sort_keys.get(row), rules);
+                let is_over = batch.flags_at(row).has(Flags::NULL_VALUE);
+                let may_lead = is_over || held.partition.may_lead(sort_keys.get(row), rules);
                 if may_lead && !std::mem::replace(&mut held.touched, true) {
                     touched.push(Before { cause, leaders: held.partition.leaders().to_vec() });
                 }
-                if may_lead || rules.keeps_followers {
+                if is_over {
+                    held.partition = Partition::default();
+                } else if may_lead || rules.keeps_followers {
                     let entry =
                         Entry::new(sort_keys.get(row), &mut scratch, |out| rows.write(row, out));
                     match change.old == Some(row) {
