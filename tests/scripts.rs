@@ -47,6 +47,7 @@ scripts!(
     sets,
     statements,
     subqueries,
+    ttl,
     windows
 );
 

@@ -67,13 +67,30 @@ impl Drop for Input {
     }
 }
 
-/// The feeds of one worker, by source name.
+/// The feeds of one worker.
 #[derive(Default)]
-pub(crate) struct Feeds(HashMap<String, Feed>);
+pub(crate) struct Feeds {
+    by_source: HashMap<String, Feed>,
+    /// By the id of a query that has yet to start.
+    ticks: HashMap<String, Feed>,
+}
 
 impl Feeds {
     pub(crate) fn get(&mut self, source: &str) -> Feed {
-        self.0.entry(source.to_owned()).or_default().clone()
+        self.by_source.entry(source.to_owned()).or_default().clone()
+    }
+
+    pub(crate) fn add_ticks(&mut self, query_id: &str) -> Input {
+        self.ticks
+            .entry(query_id.to_owned())
+            .insert_entry(Feed::default())
+            .get()
+            .clone()
+            .add_producer()
+    }
+
+    pub(crate) fn take_ticks(&mut self, query_id: &str) -> Option<Feed> {
+        self.ticks.remove(query_id)
     }
 }
 

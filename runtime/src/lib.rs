@@ -13,6 +13,7 @@ mod registry;
 mod render;
 mod state;
 mod steps;
+mod ticks;
 mod wiring;
 mod worker;
 
@@ -20,6 +21,7 @@ pub use epoch::{Epoch, MAX_EPOCH_RECORDS};
 pub use input::Input;
 pub use program::Program;
 pub use state::{Extent, SavedState};
+pub use ticks::Ticks;
 pub use wiring::{Emit, Monitor, Outlet, Reject, RejectCause, Wiring};
 pub use worker::{Worker, run_workers};
 

@@ -8,12 +8,14 @@ use arrow_schema::DataType;
 use millrace_columns::{Batch, arrow_type};
 use millrace_plans::{Column, Op, Output, Step, StepError, find_column};
 use timely::dataflow::Scope;
+use timely::dataflow::operators::Concat;
 
-use crate::dataflow::{Batches, Inlet, Operator, Reporter, Route, Schedule, in_order, map};
+use crate::dataflow::{Batches, Inlet, Operator, Reporter, Route, Schedule, clock, in_order, map};
 use crate::demand::{Demand, demands};
 use crate::input::Feeds;
 use crate::state::Arrangement;
 use crate::steps::*;
+use crate::ticks::delay_tick;
 use crate::{Emit, Program, Wiring};
 
 /// A query's stateful operators, by the name under which each saves its state.
@@ -30,6 +32,7 @@ pub(crate) fn render_query(
     let every_change = emit == Emit::EveryChange || readers.is_some();
     let demands = demands(steps, &program.outputs, Demand { old_rows: false, every_change });
     let reporter = Reporter::new(monitor);
+    let ticks = feeds.take_ticks(&program.query.id).map(|feed| feed.subscribe(scope, "ticks"));
     let mut operators = Operators::new();
     let mut edges: HashMap<&str, Edge> = HashMap::new();
     let mut outlets = Some((output, readers));
@@ -42,6 +45,7 @@ pub(crate) fn render_query(
             reporter: reporter.for_step(&step.name),
             end_closes_windows,
             resumed,
+            ticks: ticks.as_ref().map(|ticks| (ticks, index)),
             operators: &mut operators,
         };
         let inputs: Vec<&Edge> = step.inputs.iter().map(|name| &edges[name.as_str()]).collect();
@@ -103,6 +107,8 @@ pub(crate) struct Site<'s, 'a> {
     pub reporter: Reporter,
     pub end_closes_windows: bool,
     pub resumed: bool,
+    /// The query's ticks, if it gets any, and the step's number among the query's.
+    ticks: Option<(&'a Batches<'s>, usize)>,
     operators: &'a mut Operators,
 }
 
@@ -120,6 +126,16 @@ impl<'s> Site<'s, '_> {
         logic: impl FnMut(Batch) -> Batch + 'static,
     ) -> Batches<'s> {
         map(batches.clone(), &self.step.name, logic)
+    }
+
+    /// An inlet that tells every worker how the stream time of `batches` rises.
+    pub(crate) fn clock(&self, batches: &Batches<'s>) -> Inlet<'s> {
+        let mut inlet = clock(batches);
+        if let Some((ticks, step)) = self.ticks {
+            inlet.batches =
+                inlet.batches.concat(self.map(ticks, move |tick| delay_tick(tick, step)));
+        }
+        inlet
     }
 
     /// Runs `operator` on whole epochs, and keeps its state under the step's name.

@@ -13,7 +13,7 @@ use timely::{CommunicationConfig, WorkerConfig};
 
 use crate::input::Feeds;
 use crate::registry::Registry;
-use crate::{Emit, Extent, Input, Monitor, Program, Reject, SavedState, Wiring};
+use crate::{Emit, Extent, Input, Monitor, Program, Reject, SavedState, Ticks, Wiring};
 
 /// Expressions are evaluated by recursion, and may be hundreds of levels high.
 const STACK_BYTES: usize = 64 << 20;
@@ -90,6 +90,11 @@ impl Worker {
     /// Adds a producer of the records of `source`. At one position, earlier producers come first.
     pub fn input(&mut self, source: &str) -> Input {
         self.feeds.get(source).add_producer()
+    }
+
+    /// A way to move the stream time of the query that is next started under `query_id`.
+    pub fn ticks(&mut self, query_id: &str) -> Ticks {
+        Ticks(self.feeds.add_ticks(query_id))
     }
 
     /// Starts a query as a dataflow of its own, in place of any with the same id.

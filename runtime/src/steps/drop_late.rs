@@ -2,14 +2,14 @@
 
 use millrace_columns::Batch;
 
-use crate::dataflow::{Operator, Reporter, Schedule, StreamTime, clock};
+use crate::dataflow::{Operator, Reporter, Schedule, StreamTime};
 use crate::render::{Edge, Rendered, Site};
 use crate::state::{Record, Records, StateLog};
 use crate::{Epoch, RejectCause};
 
 pub(crate) fn render<'s>(site: &mut Site<'s, '_>, grace_ms: i64, input: &Edge<'s>) -> Rendered<'s> {
     let operator = DropLate { grace_ms, time: Default::default(), reporter: site.reporter.clone() };
-    let inlets = vec![input.in_place(), clock(&input.batches)];
+    let inlets = vec![input.in_place(), site.clock(&input.batches)];
     let batches = site.stateful(inlets, Schedule::default(), operator);
     Ok(site.edge(batches).routed_by(input.routed_by.clone()))
 }

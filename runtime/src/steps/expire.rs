@@ -7,7 +7,7 @@ use millrace_plans::{Column, Expire, Shape};
 
 use super::{ascending, pack_keys, without_null_values};
 use crate::Epoch;
-use crate::dataflow::{Effects, Operator, Schedule, StreamTime, Timeline, clock};
+use crate::dataflow::{Effects, Operator, Schedule, StreamTime, Timeline};
 use crate::render::{Edge, Rendered, Site};
 use crate::state::{Keyed, Record, Records, StateLog, Timer, Timers};
 
@@ -27,7 +27,7 @@ pub(crate) fn render<'s>(site: &mut Site<'s, '_>, step: &Expire, input: &Edge<'s
         timers: Timers::default(),
         time: Default::default(),
     };
-    let inlets = vec![rows.by_key(&key), clock(&rows.batches)];
+    let inlets = vec![rows.by_key(&key), site.clock(&rows.batches)];
     let batches = site.stateful(inlets, Schedule::default(), operator);
     Ok(Edge { expires_keys: true, ..site.edge(batches).routed_by(Some(key)) })
 }

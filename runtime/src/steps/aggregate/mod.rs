@@ -16,7 +16,7 @@ use millrace_plans::{Aggregate, Column, Expr, Shape, WindowBounds};
 
 use super::{null_keys, without_null_values};
 use crate::RejectCause;
-use crate::dataflow::{Schedule, clock, owner};
+use crate::dataflow::{Schedule, owner};
 use crate::render::{Edge, Rendered, Site};
 
 pub(crate) fn render<'s>(
@@ -38,7 +38,7 @@ pub(crate) fn render<'s>(
             site.stateful(vec![rows.by_key(&key)], schedule, operator)
         }
         Some(window) => {
-            let inlets = vec![rows.by_key(&key), clock(&rows.batches)];
+            let inlets = vec![rows.by_key(&key), site.clock(&rows.batches)];
             let schedule =
                 Schedule { at_start: false, at_end: window.emit_final && site.end_closes_windows };
             let closing = groups::Closing::new(site, window.grace_ms);

@@ -10,7 +10,7 @@ use super::{
     Cause, LEFT, Layout, Matches, NO_ROW, RIGHT, Side, SideRows, causes, in_turn, kept_unmatched,
 };
 use crate::Epoch;
-use crate::dataflow::{Operator, Schedule, StreamTime, clock};
+use crate::dataflow::{Operator, Schedule, StreamTime};
 use crate::render::{Edge, Rendered, Site};
 use crate::state::{KeyIds, Record, Records, StateLog};
 use crate::steps::{Change, ascending, changes, check_results};
@@ -28,7 +28,7 @@ pub(crate) fn render<'s>(
 
     let mut inlets = vec![right.in_place(), left.in_place()];
     if sides.iter().any(|side| side.expires) {
-        inlets.extend([clock(&right.batches), clock(&left.batches)]);
+        inlets.extend([site.clock(&right.batches), site.clock(&left.batches)]);
     }
     let routed_by = layout.routing(step.kind, [&sides[RIGHT].key, &sides[LEFT].key]);
     let rules = Rules {

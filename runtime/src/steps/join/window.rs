@@ -10,7 +10,7 @@ use super::{
     Cause, LEFT, Layout, Matches, NO_KEY, NO_ROW, RIGHT, Side, SideRows, causes, in_turn,
     kept_unmatched,
 };
-use crate::dataflow::{Operator, Reporter, Schedule, StreamTime, Timeline, clock, prefix_paths};
+use crate::dataflow::{Operator, Reporter, Schedule, StreamTime, Timeline, prefix_paths};
 use crate::render::{Edge, Rendered, Site};
 use crate::state::{KeyIds, Record, Records, StateLog};
 use crate::steps::drop_late::lateness;
@@ -41,7 +41,7 @@ pub(crate) fn render<'s>(
             Some(nulls) => batch.with_columns(Vec::new()).retain(|row| nulls.is_valid(row)),
             None => batch,
         });
-        inlets.extend([Edge { batches, ..edge.clone() }.in_place(), clock(&timed)]);
+        inlets.extend([Edge { batches, ..edge.clone() }.in_place(), site.clock(&timed)]);
     }
     inlets.swap(1, 2);
 

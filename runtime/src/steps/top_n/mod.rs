@@ -15,7 +15,7 @@ use partition::{Entry, Partition, Rules};
 
 use super::{Lifetime, changes, check_results, pack_keys, whole_rows, without_null_values};
 use crate::Epoch;
-use crate::dataflow::{Effects, Operator, Schedule, StreamTime, clock};
+use crate::dataflow::{Effects, Operator, Schedule, StreamTime};
 use crate::render::{Edge, Rendered, Site};
 use crate::state::{Key, Keyed, Record, Records, StateLog};
 
@@ -31,7 +31,7 @@ pub(crate) fn render<'s>(site: &mut Site<'s, '_>, step: &TopN, input: &Edge<'s>)
     }
     let lifetime = Lifetime::new(step.expiry.as_ref(), input)?;
     let mut inlets = vec![input.by_key(&key)];
-    inlets.extend(lifetime.map(|_| clock(&input.batches)));
+    inlets.extend(lifetime.map(|_| site.clock(&input.batches)));
     let operator = Leaders {
         key: key.clone(),
         order,
