@@ -88,8 +88,8 @@ pub(super) fn limit_rounds(rows: InLoop<'_>, max_rounds: u32, reporter: Reporter
             in_round = (*time, earlier.saturating_add(diff.unsigned_abs()));
             if time.inner > u64::from(max_rounds) {
                 reporter.fail(format!(
-                    "the recursion still derives rows after {max_rounds} rounds; look for a cycle, \
-                     use UNION in place of UNION ALL, or raise the round limit"
+                    "the recursion still derives rows after {max_rounds} rounds; bound it \
+                     with a condition, or raise 'sql.recursion.max.rounds'"
                 ));
             } else if in_round.1 > MAX_RESULTS / 16 {
                 reporter.fail(format!(
