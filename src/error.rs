@@ -13,6 +13,8 @@ pub(crate) enum Error {
     Failed(String),
     /// The user's input is at fault, and they have been told.
     Reported,
+    /// The user asks for something that is not built.
+    Unsupported(String),
     /// The arguments make no sense together.
     Usage(String),
     /// Nobody reads our output any more, as after `| head`. That is no failure.
@@ -37,6 +39,10 @@ impl Error {
         match self {
             Self::Failed(message) => {
                 messages.error("failed", &message);
+                ExitCode::FAILURE
+            }
+            Self::Unsupported(message) => {
+                messages.error("unsupported", &message);
                 ExitCode::FAILURE
             }
             Self::Usage(message) => {

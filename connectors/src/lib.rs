@@ -31,8 +31,8 @@ pub use cells::plain_text;
 pub use codec::check_format;
 pub use envelope::Envelope;
 pub use file::{
-    Chunk, EncodedRows, FileError, FileFormat, FileReader, Input, RowDecoder, RowWriter,
-    data_file_stem,
+    Chunk, EncodedRows, FileError, FileFormat, FilePosition, FileReader, Input, RowDecoder,
+    RowWriter, data_file_stem,
 };
 pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
 pub use schema::{LocalSchemas, SchemaStore, StoredSchema, infer_columns, schema_of, subject};

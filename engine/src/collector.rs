@@ -3,7 +3,7 @@
 //! Whichever worker completes an epoch writes it, outside the lock, while the others go on. Only
 //! then does the epoch leave the merger, so a slow reader of the output slows the input down.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use millrace_runtime::Epoch;
 
@@ -56,6 +56,8 @@ struct State {
     results: Results,
     written: Epoch,
     is_writing: bool,
+    /// A transaction is being committed, and later epochs must not enter it.
+    is_held: bool,
 }
 
 impl<'a> Collector<'a> {
@@ -71,6 +73,7 @@ impl<'a> Collector<'a> {
             results: Results::default(),
             written: Epoch::START,
             is_writing: false,
+            is_held: false,
         });
         Self { merger, signal, state, writer: Mutex::new(writer) }
     }
@@ -86,7 +89,30 @@ impl<'a> Collector<'a> {
         if state.progress.before_log > state.progress.all {
             self.signal.wake_all();
         }
-        while !state.is_writing && state.written < state.progress.all && !self.signal.is_stopped() {
+        self.write_complete(state);
+    }
+
+    /// Keeps later epochs from the writer until [`Self::release`].
+    pub(crate) fn hold(&self) {
+        lock(&self.state).is_held = true;
+    }
+
+    pub(crate) fn release(&self) {
+        let mut state = lock(&self.state);
+        state.is_held = false;
+        self.write_complete(state);
+    }
+
+    pub(crate) fn writer(&self) -> MutexGuard<'_, Writer<'a>> {
+        lock(&self.writer)
+    }
+
+    fn write_complete<'s>(&'s self, mut state: MutexGuard<'s, State>) {
+        while !state.is_writing
+            && !state.is_held
+            && state.written < state.progress.all
+            && !self.signal.is_stopped()
+        {
             let frontier = state.progress.all;
             let is_complete = |piece: &mut Piece| Epoch::of(piece.places.positions[0]) < frontier;
             let pieces = state.results.pieces.extract_if(.., is_complete).collect();
@@ -117,7 +143,11 @@ impl<'a> Collector<'a> {
         let mut writer = lock(&self.writer);
         match writer.write(&self.merger.cuts_before(frontier), pieces, rejections) {
             Err(error) => self.signal.fail(error),
-            Ok(()) if frontier == FINISHED || writer.has_met_limits() => self.signal.stop(),
+            Ok(()) if frontier == FINISHED => {
+                self.merger.retire(frontier);
+                self.signal.stop();
+            }
+            Ok(()) if writer.has_met_limits() => self.signal.stop(),
             Ok(()) => self.merger.retire(frontier),
         }
     }

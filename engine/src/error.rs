@@ -4,6 +4,8 @@ use std::io;
 
 use millrace_connectors::FileError;
 
+use crate::StoreError;
+
 /// What ends a run early. Each displays as one line.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -35,6 +37,24 @@ pub enum RunError {
     /// A record was rejected, and the plan or [`crate::OnError::Fail`] forbids going on.
     #[error("{0}")]
     Rejected(String),
+    /// The data directory cannot be read or written.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The process holds more memory than it may.
+    #[error(
+        "the run holds {} MiB of memory, which is over its limit of {} MiB",
+        resident.div_ceil(1 << 20),
+        limit >> 20
+    )]
+    Memory {
+        /// The bytes that it holds.
+        resident: u64,
+        /// The bytes that it may hold.
+        limit: u64,
+    },
+    /// The run needs something that is not built.
+    #[error("{0}")]
+    Unsupported(String),
     /// A thread of the run panicked, and has said where.
     #[error("a thread of the run panicked; this is a bug in millrace")]
     Panic,

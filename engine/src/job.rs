@@ -11,6 +11,7 @@ use millrace_plans::{
 use millrace_runtime::Program;
 
 use crate::RunError;
+use crate::checkpoint::progress::QueryPlan;
 use crate::source::ReadSource;
 
 /// Everything about a run that does not depend on its inputs and outputs.
@@ -31,6 +32,7 @@ pub struct Job {
 /// A query, and its place among the others.
 pub(crate) struct JobQuery {
     pub(crate) id: String,
+    pub(crate) plan: QueryPlan,
     pub(crate) program: Arc<Program>,
     /// An index in [`Job::sinks`].
     pub(crate) sink: usize,
@@ -144,7 +146,18 @@ impl Job {
         let feeds = self.sources_on(&sink.topic).filter(|_| select.is_none());
         let feeds = feeds.map(|read| read.index).collect();
         let (id, program) = (query.id.clone(), Arc::new(program));
-        self.queries.push(JobQuery { id, program, sink: sink_index, reads, feeds, follows_log });
+        let read = reads.iter().map(|&source| &self.sources[source].source);
+        let plan =
+            QueryPlan { query: query.clone(), sources: read.chain([sink]).cloned().collect() };
+        self.queries.push(JobQuery {
+            id,
+            plan,
+            program,
+            sink: sink_index,
+            reads,
+            feeds,
+            follows_log,
+        });
         Ok(())
     }
 }

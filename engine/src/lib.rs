@@ -9,8 +9,9 @@
 //! ```
 //!
 //! The workers do all of it in turns (`worker`), and what is written depends only on the job, the
-//! inputs and the options.
+//! inputs and the options. Beside them, the `supervisor` takes checkpoints.
 
+mod checkpoint;
 mod collector;
 mod error;
 mod input;
@@ -24,18 +25,22 @@ mod run;
 mod signal;
 mod source;
 mod sql_file;
+mod supervisor;
 mod topics;
 mod worker;
 mod writer;
 
+pub use checkpoint::{Checkpoint, Store, StoreError, resident_bytes};
 pub use error::RunError;
-pub use input::{Binding, InputPath, Inputs};
+pub use input::{Binding, Bookmark, InputPath, Inputs};
 pub use job::{Job, Sink};
 pub use millrace_runtime::{Emit, MAX_EPOCH_RECORDS};
-pub use output::{Destination, Encoder, Outputs, sink_files};
-pub use rejects::{Cause, Rejected, write_dead_letter};
+pub use output::{Commit, Destination, Encoder, Guarantee, Outputs, Prepared, sink_files};
+pub use rejects::{Cause, Rejected};
 pub use run::{
     InputSummary, Observer, OnError, RunOptions, SinkSummary, Summary, run, run_on_envelopes,
+    run_supervised,
 };
 pub use sql_file::read_sql_file;
+pub use supervisor::{Checkpointing, Supervision};
 pub use topics::FileEnvironment;

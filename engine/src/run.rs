@@ -11,9 +11,10 @@ use millrace_runtime::{Emit, MAX_EPOCH_RECORDS, run_workers};
 use crate::collector::Collector;
 use crate::merge::Merger;
 use crate::signal::Signal;
+use crate::supervisor::{Recovered, Supervisor, recover, watch_memory};
 use crate::worker::{Shared, work};
 use crate::writer::Writer;
-use crate::{Cause, Inputs, Job, Outputs, Rejected, RunError};
+use crate::{Cause, Inputs, Job, Outputs, Rejected, RunError, Supervision};
 
 /// Runs `job` until its inputs end, its SELECTs reach their limits, or something stops it.
 pub fn run(
@@ -23,25 +24,61 @@ pub fn run(
     options: RunOptions,
     observer: &mut dyn Observer,
 ) -> Result<Summary, RunError> {
+    run_supervised(job, inputs, outputs, options, Supervision::default(), observer)
+}
+
+/// Like [`run`], but from the last checkpoint, and taking more, as `supervision` says.
+pub fn run_supervised(
+    job: &Job,
+    inputs: Inputs,
+    mut outputs: Outputs,
+    options: RunOptions,
+    supervision: Supervision,
+    observer: &mut dyn Observer,
+) -> Result<Summary, RunError> {
+    let Supervision { mut checkpoints, memory_limit, stop } = supervision;
+    let Recovered { progress, has_stored_plans, restore } =
+        recover(job, &inputs, &mut outputs, options.emit, checkpoints.as_mut(), observer)?;
     let workers = options.workers.get();
     let signal = Arc::new(Signal::new(workers));
     inputs.feeds.iter().for_each(|feed| feed.start(&signal));
     let batch_size = options.batch_size.get().min(MAX_EPOCH_RECORDS);
     let merger = Merger::new(&inputs.feeds, &signal, workers, batch_size);
+    if checkpoints.is_some() {
+        merger.go_on_from(&progress);
+    }
     let routes = outputs.routes.clone();
-    let writer = Writer::new(job, &inputs.feeds, outputs, observer, options.on_error);
+    let writer = Writer::new(job, &inputs.feeds, outputs, observer, options.on_error, &progress);
     let collector = Collector::new(&merger, &signal, workers, writer);
     let shared = Shared {
         job,
         inputs: &inputs,
         routes: &routes,
         emit: options.emit,
+        restore: restore.as_ref(),
         signal: &signal,
         merger: &merger,
         collector: &collector,
     };
-    run_workers(workers, |worker| work(worker, &shared));
-    let summary = collector.into_writer().finish();
+    let supervisor = Supervisor {
+        signal: &signal,
+        merger: &merger,
+        collector: &collector,
+        stop: &stop,
+        checkpoints,
+        progress,
+        has_stored_plans,
+    };
+    let is_interrupted = std::thread::scope(|scope| {
+        let (signal, _stop_on_panic) = (&*signal, signal.stop_on_panic());
+        if let Some(limit) = memory_limit {
+            scope.spawn(move || watch_memory(limit, signal));
+        }
+        let supervisor = scope.spawn(|| supervisor.supervise());
+        run_workers(workers, |worker| work(worker, &shared));
+        supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    let summary = collector.into_writer().finish(is_interrupted);
     signal.take_error().map_or(summary, Err)
 }
 
@@ -103,6 +140,9 @@ pub trait Observer: Send {
 
     /// The results of the first `records` records are written.
     fn advanced(&mut self, records: u64) -> Result<(), RunError>;
+
+    /// Says what the run makes of the checkpoint that it resumes from.
+    fn noted(&mut self, _message: &str) {}
 }
 
 /// For those who need only the [`Summary`].
@@ -127,6 +167,8 @@ pub struct Summary {
     pub rejections: BTreeMap<(Option<String>, Cause), u64>,
     /// Signs that an input is not what the application expects.
     pub warnings: Vec<String>,
+    /// It stopped because [`Supervision::stop`] was set.
+    pub is_interrupted: bool,
 }
 
 /// What came from one input.

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::Thread;
 
+use millrace_runtime::{Extent, SavedState};
+
 use crate::RunError;
 
 /// Locks `mutex` even after a panic: the run is stopping then, and one report is enough.
@@ -13,6 +15,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub(crate) struct Signal {
     wakers: Vec<OnceLock<Thread>>,
+    supervisor: OnceLock<Thread>,
+    pub(crate) saves: Saves,
     is_stopped: AtomicBool,
     error: Mutex<Option<RunError>>,
 }
@@ -20,7 +24,14 @@ pub(crate) struct Signal {
 impl Signal {
     pub(crate) fn new(workers: usize) -> Self {
         let wakers = (0..workers).map(|_| OnceLock::new()).collect();
-        Self { wakers, is_stopped: AtomicBool::new(false), error: Mutex::new(None) }
+        let saves = Saves { requests: (0..workers).map(|_| Mutex::new(Save::None)).collect() };
+        Self {
+            wakers,
+            supervisor: OnceLock::new(),
+            saves,
+            is_stopped: AtomicBool::new(false),
+            error: Mutex::new(None),
+        }
     }
 
     /// A worker calls this before it first looks for work, so it misses no change.
@@ -34,8 +45,19 @@ impl Signal {
         self.wakers.iter().filter_map(OnceLock::get).for_each(Thread::unpark);
     }
 
+    pub(crate) fn register_supervisor(&self) {
+        self.supervisor.get_or_init(std::thread::current);
+        std::sync::atomic::fence(Ordering::SeqCst);
+    }
+
+    pub(crate) fn wake_supervisor(&self) {
+        std::sync::atomic::fence(Ordering::SeqCst);
+        self.supervisor.get().inspect(|thread| thread.unpark());
+    }
+
     pub(crate) fn stop(&self) {
         self.is_stopped.store(true, Ordering::SeqCst);
+        self.wake_supervisor();
         self.wake_all();
     }
 
@@ -64,5 +86,47 @@ impl Signal {
             }
         }
         Guard(self)
+    }
+}
+
+/// The supervisor's requests that the workers save their state, and their answers.
+pub(crate) struct Saves {
+    /// One for each worker.
+    requests: Vec<Mutex<Save>>,
+}
+
+enum Save {
+    None,
+    Requested(Extent),
+    Done(Vec<SavedState>),
+}
+
+impl Saves {
+    pub(crate) fn request(&self, extent: Extent) {
+        self.requests.iter().for_each(|request| *lock(request) = Save::Requested(extent));
+    }
+
+    /// Calls `save` if `worker` is asked to, and tells whether it was.
+    pub(crate) fn answer(
+        &self,
+        worker: usize,
+        save: impl FnOnce(Extent) -> Vec<SavedState>,
+    ) -> bool {
+        let Save::Requested(extent) = *lock(&self.requests[worker]) else { return false };
+        let saved = save(extent);
+        *lock(&self.requests[worker]) = Save::Done(saved);
+        true
+    }
+
+    pub(crate) fn is_answered(&self) -> bool {
+        self.requests.iter().all(|request| matches!(*lock(request), Save::Done(_)))
+    }
+
+    pub(crate) fn take(&self) -> Vec<SavedState> {
+        let take = |request| match std::mem::replace(&mut *lock(request), Save::None) {
+            Save::Done(saved) => saved,
+            Save::None | Save::Requested(_) => Vec::new(),
+        };
+        self.requests.iter().flat_map(take).collect()
     }
 }

@@ -13,6 +13,7 @@ use crate::output::Route;
 use crate::rejects::{Rejecter, log};
 use crate::relay::Relay;
 use crate::signal::Signal;
+use crate::supervisor::Restore;
 use crate::{Emit, Inputs, Job, Rejected, Sink};
 
 /// What the workers of a run share.
@@ -21,6 +22,7 @@ pub(crate) struct Shared<'a, 'b> {
     pub(crate) inputs: &'a Inputs,
     pub(crate) routes: &'a [Route],
     pub(crate) emit: Emit,
+    pub(crate) restore: Option<&'a Restore>,
     pub(crate) signal: &'a Signal,
     pub(crate) merger: &'a Merger<'a>,
     pub(crate) collector: &'a Collector<'b>,
@@ -41,7 +43,16 @@ pub(crate) fn work(worker: &mut Worker, shared: &Shared) {
     let _stop_on_panic = shared.signal.stop_on_panic();
     shared.signal.register(worker.index(), worker.waker());
     let mut share = Share::start(worker, shared);
+    if let Some(Restore { checkpoint, .. }) = shared.restore
+        // A step that does not run is one of a query that is gone.
+        && let Err(error) = checkpoint.read(|piece| _ = worker.restore(&piece))
+    {
+        shared.signal.fail(error.into());
+    }
     while !shared.signal.is_stopped() {
+        if shared.signal.saves.answer(share.index, |extent| worker.save(extent)) {
+            shared.signal.wake_supervisor();
+        }
         share.send_epochs();
         share.feed_log();
         // Finishing what is under way comes first, since a chunk's decoding would delay it.
@@ -103,7 +114,7 @@ impl<'s, 'a, 'b> Share<'s, 'a, 'b> {
             let wiring = Wiring {
                 emit: shared.emit_for(&job.sinks[query.sink]),
                 end_closes_windows: *end_closes_windows,
-                resumed: false,
+                resumed: shared.restore.is_some_and(|restore| !restore.added.contains(&query.id)),
                 output: Some(Box::new(SinkOutlet { port: port.clone(), query: number, encoder })),
                 readers: (!readers.is_empty())
                     .then(|| Box::new(ReadersOutlet { port: new_port(), readers }) as _),

@@ -6,10 +6,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::checkpoint::progress::Progress;
 use crate::input::Feed;
 use crate::merge::{Cut, origin_of};
 use crate::output::interleave::{Piece, interleave};
-use crate::rejects::{Rejecter, Rejection};
+use crate::output::{Commit, Syncer};
+use crate::rejects::{Rejecter, Rejection, dead_letter};
 use crate::{
     Cause, InputSummary, Job, Observer, OnError, Outputs, Rejected, RunError, SinkSummary, Summary,
 };
@@ -25,6 +27,8 @@ pub(crate) struct Writer<'a> {
     inputs: Vec<InputSummary>,
     /// For each sink, the rows so far.
     rows: Vec<u64>,
+    /// For each sink with a limit, the rows of earlier runs.
+    earlier_rows: Vec<u64>,
     rejections: BTreeMap<(Rejecter, Cause), u64>,
 }
 
@@ -35,7 +39,12 @@ impl<'a> Writer<'a> {
         outputs: Outputs<'a>,
         observer: &'a mut dyn Observer,
         on_error: OnError,
+        progress: &Progress,
     ) -> Self {
+        let mut earlier_rows = vec![0; job.sinks.len()];
+        for query in &job.queries {
+            earlier_rows[query.sink] = progress.limited_rows.get(&query.id).copied().unwrap_or(0);
+        }
         let route = |sink| outputs.routes.iter().find(|route| route.sink == sink);
         let destinations = job.queries.iter().map(|query| Some(route(query.sink)?.destination));
         let input = |feed: &Feed| InputSummary { name: feed.name.clone(), records: 0, rejected: 0 };
@@ -43,6 +52,7 @@ impl<'a> Writer<'a> {
             destinations: destinations.collect(),
             inputs: feeds.iter().map(input).collect(),
             rows: vec![0; job.sinks.len()],
+            earlier_rows,
             rejections: BTreeMap::new(),
             job,
             feeds,
@@ -80,21 +90,54 @@ impl<'a> Writer<'a> {
             }
             let rejected = Rejected { job: self.job, feeds: self.feeds, rejection, origin };
             self.observer.rejected(&rejected, last == Some(index))?;
+            if let Some(letters) = self.outputs.dead_letters() {
+                letters.write(dead_letter(&rejected).as_bytes())?;
+            }
             if last == Some(index) {
                 return Err(RunError::Rejected(rejected.to_string()));
             }
         }
+        self.outputs.dead_letters().map_or(Ok(()), |letters| letters.flush())?;
         self.observer.advanced(self.inputs.iter().map(|input| input.records).sum())
     }
 
     /// True if every sink is a SELECT that has all the rows it asked for.
     pub(crate) fn has_met_limits(&self) -> bool {
-        let mut sinks = self.job.sinks.iter().zip(&self.rows);
-        !self.rows.is_empty() && sinks.all(|(sink, &rows)| sink.limit == Some(rows))
+        let has_met = |sink: usize| self.job.sinks[sink].limit == Some(self.total_rows(sink));
+        !self.rows.is_empty() && (0..self.rows.len()).all(has_met)
+    }
+
+    /// The number of rows and rejections in this run.
+    pub(crate) fn output_count(&self) -> u64 {
+        self.rows.iter().chain(self.rejections.values()).sum()
+    }
+
+    pub(crate) fn is_transactional(&self) -> bool {
+        self.outputs.destinations.iter().any(|destination| destination.is_transactional())
+    }
+
+    /// Notes in `progress` how far the output has come. Gives what makes that much durable.
+    pub(crate) fn prepare(&mut self, progress: &mut Progress) -> Result<Vec<Syncer>, RunError> {
+        for query in &self.job.queries {
+            if self.job.sinks[query.sink].limit.is_some() {
+                progress.limited_rows.insert(query.id.clone(), self.total_rows(query.sink));
+            }
+        }
+        let mut syncs = Vec::new();
+        for destination in &mut self.outputs.destinations {
+            let prepared = destination.prepare()?;
+            progress.outputs.extend(destination.id().map(str::to_owned).zip(prepared.mark));
+            syncs.extend(prepared.sync);
+        }
+        Ok(syncs)
+    }
+
+    pub(crate) fn commit(&mut self, commit: &Commit) -> Result<(), RunError> {
+        self.outputs.destinations.iter_mut().try_for_each(|destination| destination.commit(commit))
     }
 
     /// Finishes every destination, and sums up.
-    pub(crate) fn finish(mut self) -> Result<Summary, RunError> {
+    pub(crate) fn finish(mut self, is_interrupted: bool) -> Result<Summary, RunError> {
         let finished: Vec<_> = self.outputs.destinations.iter_mut().map(|to| to.finish()).collect();
         finished.into_iter().collect::<Result<(), _>>()?;
 
@@ -114,15 +157,26 @@ impl<'a> Writer<'a> {
         }
         let sinks = self.job.sinks.iter().zip(self.rows);
         let sinks = sinks.map(|(sink, rows)| SinkSummary { name: sink.source.name.clone(), rows });
-        Ok(Summary { inputs: self.inputs, sinks: sinks.collect(), rejections, warnings })
+        Ok(Summary {
+            inputs: self.inputs,
+            sinks: sinks.collect(),
+            rejections,
+            warnings,
+            is_interrupted,
+        })
+    }
+
+    fn total_rows(&self, sink: usize) -> u64 {
+        self.earlier_rows[sink] + self.rows[sink]
     }
 
     fn write_rows(&mut self, mut pieces: Vec<Piece>, end: u64) -> Result<(), RunError> {
-        let Self { job, destinations, rows: written, outputs, .. } = self;
+        let Self { job, destinations, rows: written, earlier_rows, outputs, .. } = self;
         // Counts `rows` more for the sink of `piece`, and tells how many of them its limit admits.
         let mut admit = |piece: &Piece, rows: usize| {
             let sink = job.queries[piece.query].sink;
-            let room = job.sinks[sink].limit.unwrap_or(u64::MAX) - written[sink];
+            let room =
+                job.sinks[sink].limit.unwrap_or(u64::MAX) - earlier_rows[sink] - written[sink];
             written[sink] += room.min(rows as u64);
             room.min(rows as u64) as usize
         };

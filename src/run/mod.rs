@@ -1,5 +1,6 @@
 //! `millrace run`: an application over files or a pipe.
 
+mod durability;
 mod report;
 mod tables;
 
@@ -10,10 +11,11 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use millrace_connectors::FileFormat;
 use millrace_engine::{
-    Binding, Emit, Inputs, Job, MAX_EPOCH_RECORDS, OnError, Outputs, RunError, RunOptions,
-    sink_files,
+    Binding, Emit, Guarantee, Inputs, Job, MAX_EPOCH_RECORDS, OnError, Outputs, RunError,
+    RunOptions, run_supervised, sink_files,
 };
 
+use self::durability::Durability;
 use self::report::Reporter;
 use crate::error::Error;
 use crate::load::Sources;
@@ -64,6 +66,8 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", default_value_t = MAX_EPOCH_RECORDS as u32)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_EPOCH_RECORDS as i64))]
     batch_size: u32,
+    #[command(flatten)]
+    durability: Durability,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -112,9 +116,14 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
     }
     arguments.refuse_overwriting(&job, &inputs)?;
     let options = arguments.options();
-    let mut reporter = Reporter::new(messages, &inputs, arguments.dead_letter.as_deref())?;
-    let outputs = arguments.outputs(&job, &inputs, &reporter)?;
-    let outcome = millrace_engine::run(&job, inputs, outputs, options, &mut reporter);
+    let supervision = arguments.durability.supervision(arguments.durability.has_data_dir())?;
+    arguments.warn_of_weak_guarantees(&job, &inputs, messages);
+    let mut reporter = Reporter::new(messages, &inputs, arguments.dead_letter.is_some());
+    let mut outputs = arguments.outputs(&job, &inputs, &reporter)?;
+    if let Some(path) = &arguments.dead_letter {
+        outputs.add_dead_letters(path);
+    }
+    let outcome = run_supervised(&job, inputs, outputs, options, supervision, &mut reporter);
     Ok(reporter.finish(outcome)?)
 }
 
@@ -175,6 +184,21 @@ impl Arguments {
         Ok(outputs)
     }
 
+    fn warn_of_weak_guarantees(&self, job: &Job, inputs: &Inputs, messages: Messages) {
+        if self.durability.has_data_dir() && inputs.is_live() {
+            let warning = "a pipe cannot be read again: what was read of it after the last \
+                checkpoint is lost when the run stops, and all that a restart reads is new";
+            messages.warning("checkpoint", warning);
+        }
+        let has_select = job.sinks().iter().any(|sink| sink.selected.is_some());
+        let prints = !self.discard && (self.directory().is_none() || has_select);
+        if prints && self.durability.guarantee() == Guarantee::ExactlyOnce {
+            let warning = "standard output cannot be taken back: after a crash, what was printed \
+                since the last checkpoint is printed again";
+            messages.warning("checkpoint", warning);
+        }
+    }
+
     /// Output files are emptied before any input is read, so this comes first.
     fn refuse_overwriting(&self, job: &Job, inputs: &Inputs) -> Result<(), Error> {
         let sinks = self.directory().map(|path| sink_files(job, path, self.file_format()));
@@ -216,6 +240,10 @@ fn binding(text: &str) -> Result<Binding, &'static str> {
 
 impl From<RunError> for Error {
     fn from(error: RunError) -> Self {
-        if error.is_closed_pipe() { Self::ClosedPipe } else { Self::failed(error) }
+        match error {
+            RunError::Unsupported(message) => Self::Unsupported(message),
+            _ if error.is_closed_pipe() => Self::ClosedPipe,
+            _ => Self::failed(error),
+        }
     }
 }

@@ -1,13 +1,11 @@
 //! What a run says on standard error: progress, the first rejected records, and a summary.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use millrace_engine::{Cause, Inputs, Observer, Rejected, RunError, Summary, write_dead_letter};
+use millrace_engine::{Cause, Inputs, Observer, Rejected, RunError, Summary};
 
 use crate::messages::Messages;
 
@@ -23,20 +21,11 @@ pub(super) struct Reporter {
     bar: ProgressBar,
     bytes_read: Box<dyn Fn() -> u64 + Send>,
     seen: BTreeMap<Cause, u64>,
-    dead_letters: Option<DeadLetters>,
-}
-
-struct DeadLetters {
-    name: String,
-    file: BufWriter<File>,
+    keeps_dead_letters: bool,
 }
 
 impl Reporter {
-    pub(super) fn new(
-        messages: Messages,
-        inputs: &Inputs,
-        dead_letters: Option<&Path>,
-    ) -> Result<Self, RunError> {
+    pub(super) fn new(messages: Messages, inputs: &Inputs, keeps_dead_letters: bool) -> Self {
         let bar = match inputs.size().filter(|_| messages == Messages::Human) {
             Some(size) => {
                 let template = "{wide_bar} {percent:>3}%  {msg} records  {eta} left";
@@ -45,14 +34,14 @@ impl Reporter {
             }
             None => ProgressBar::hidden(),
         };
-        Ok(Self {
+        Self {
             messages,
             started: Instant::now(),
             bar,
             bytes_read: Box::new(inputs.progress()),
             seen: BTreeMap::new(),
-            dead_letters: dead_letters.map(DeadLetters::create).transpose()?,
-        })
+            keeps_dead_letters,
+        }
     }
 
     /// Results will go to standard output. If that is the terminal, a bar would garble them.
@@ -63,11 +52,9 @@ impl Reporter {
     }
 
     /// Clears the bar, and sums up a run that went well.
-    pub(super) fn finish(mut self, outcome: Result<Summary, RunError>) -> Result<(), RunError> {
+    pub(super) fn finish(self, outcome: Result<Summary, RunError>) -> Result<(), RunError> {
         self.bar.finish_and_clear();
-        let flushed = self.flush();
         let summary = outcome?;
-        flushed?;
         for warning in &summary.warnings {
             self.messages.warning("input", warning);
         }
@@ -75,16 +62,15 @@ impl Reporter {
             let query = query.as_ref().map(|id| format!("query {id}: ")).unwrap_or_default();
             self.messages.warning("rejected", &format!("{query}{} {cause}", HumanCount(count)));
         }
-        if self.dead_letters.is_none() && self.seen.values().any(|&seen| seen > REJECTIONS_SHOWN) {
+        if !self.keeps_dead_letters && self.seen.values().any(|&seen| seen > REJECTIONS_SHOWN) {
             let hint = "only the first rejections are shown; --dead-letter FILE keeps them all";
             self.messages.note("rejected", hint);
         }
+        if summary.is_interrupted {
+            self.messages.note("stopped", "stopped by a signal, with no window closed");
+        }
         self.messages.note("summary", &totals(&summary, self.started.elapsed()));
         Ok(())
-    }
-
-    fn flush(&mut self) -> Result<(), RunError> {
-        self.dead_letters.as_mut().map_or(Ok(()), |letters| letters.with_file(Write::flush))
     }
 }
 
@@ -95,8 +81,7 @@ impl Observer for Reporter {
         if *seen <= REJECTIONS_SHOWN && !stops_run {
             self.bar.suspend(|| self.messages.warning("rejected", &rejected.to_string()));
         }
-        let Some(letters) = &mut self.dead_letters else { return Ok(()) };
-        letters.with_file(|file| write_dead_letter(rejected, file))
+        Ok(())
     }
 
     fn advanced(&mut self, records: u64) -> Result<(), RunError> {
@@ -104,25 +89,11 @@ impl Observer for Reporter {
             self.bar.set_message(HumanCount(records).to_string());
             self.bar.set_position((self.bytes_read)());
         }
-        self.flush()
-    }
-}
-
-impl DeadLetters {
-    fn create(path: &Path) -> Result<Self, RunError> {
-        let name = path.display().to_string();
-        match File::create(path) {
-            Ok(file) => Ok(Self { name, file: BufWriter::new(file) }),
-            Err(source) => Err(RunError::Write { target: name, source }),
-        }
+        Ok(())
     }
 
-    fn with_file(
-        &mut self,
-        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-    ) -> Result<(), RunError> {
-        write(&mut self.file)
-            .map_err(|source| RunError::Write { target: self.name.clone(), source })
+    fn noted(&mut self, message: &str) {
+        self.messages.note("checkpoint", message);
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use millrace_columns::{Batch, Flags};
 use millrace_connectors::{EncodedRows, plain_text};
-use millrace_engine::{Destination, Encoder, Outputs, RunError, Sink};
+use millrace_engine::{Destination, Encoder, Outputs, Prepared, RunError, Sink};
 use millrace_plans::explain::printable;
 use millrace_plans::{Column, ColumnRole, SourceKind};
 use unicode_width::UnicodeWidthStr;
@@ -110,6 +110,14 @@ impl Destination for Table {
 
     fn flush(&mut self) -> Result<(), RunError> {
         if self.is_live && !self.waiting.is_empty() { self.print() } else { Ok(()) }
+    }
+
+    /// Rows that wait would be lost in a crash, since a restart does not compute them again.
+    fn prepare(&mut self) -> Result<Prepared, RunError> {
+        if !self.waiting.is_empty() {
+            self.print()?;
+        }
+        Ok(Prepared::default())
     }
 
     /// A sink without rows still shows its heading.

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use arrow_buffer::Buffer;
 
 use super::framing::Framing;
+use super::position::{FilePosition, Place, Sample};
 
 /// Some whole records of a file, not yet decoded. The strings of its rows will point into it.
 #[derive(Debug)]
@@ -13,24 +14,22 @@ pub struct Chunk {
     pub(super) bytes: Buffer,
     pub(super) framing: Framing,
     pub(super) start: Place,
+    /// The start of the file.
+    head: Sample,
     pub(super) line_breaks: usize,
     /// Each record's line and bytes. Few chunks are ever asked, so it is worked out on demand.
     index: OnceLock<Vec<(u64, Range<usize>)>>,
 }
 
-/// How much of a file comes before some point.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Place {
-    pub bytes: u64,
-    pub lines: u64,
-    /// Counted only if ROWOFFSET is wanted.
-    pub records: u64,
-}
-
 impl Chunk {
-    pub(super) fn new(bytes: Vec<u8>, framing: Framing, start: Place) -> Self {
+    pub(super) fn new(bytes: Vec<u8>, framing: Framing, start: Place, head: Sample) -> Self {
         let line_breaks = count_line_breaks(&bytes);
-        Self { bytes: bytes.into(), framing, start, line_breaks, index: OnceLock::new() }
+        Self { bytes: bytes.into(), framing, start, head, line_breaks, index: OnceLock::new() }
+    }
+
+    /// Where another reader of the file can go on with this chunk.
+    pub fn position(&self) -> FilePosition {
+        FilePosition { start: self.start, head: self.head, chunk: Sample::of(&self.bytes) }
     }
 
     /// Where the chunk lies in the file's text: after decompression, and in UTF-8 without a

@@ -1,7 +1,7 @@
 //! A file or a pipe as UTF-8 text, however it was compressed or encoded.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -34,6 +34,8 @@ pub struct Input {
     stream: Stream,
     /// A second handle on a regular file, which shares its position. Other inputs are live.
     file: Option<File>,
+    /// Where the text starts in the file, unless it is compressed or in another encoding.
+    text_start: Option<u64>,
     progress: Arc<AtomicU64>,
     /// Where a live input is read into.
     scratch: Vec<u8>,
@@ -63,8 +65,8 @@ impl Input {
     }
 
     fn new(name: String, stream: Stream, file: Option<File>) -> Result<Self, FileError> {
-        let stream = as_text(stream).map_err(|error| io_error(&name, &error))?;
-        Ok(Self { name, stream, file, progress: Arc::default(), scratch: Vec::new() })
+        let (stream, text_start) = as_text(stream).map_err(|error| io_error(&name, &error))?;
+        Ok(Self { name, stream, file, text_start, progress: Arc::default(), scratch: Vec::new() })
     }
 
     /// The file's size on disk, unless it is live.
@@ -79,6 +81,14 @@ impl Input {
 
     pub(super) fn is_live(&self) -> bool {
         self.file.is_none()
+    }
+
+    /// Goes to `offset` in the text. Gives false if that can be reached only by reading.
+    pub(super) fn seek(&mut self, offset: u64) -> Result<bool, FileError> {
+        let (Some(file), Some(start)) = (&mut self.file, self.text_start) else { return Ok(false) };
+        let moved = file.seek(SeekFrom::Start(start + offset)).and_then(|_| file.try_clone());
+        self.stream = Box::new(moved.map_err(|error| io_error(&self.name, &error))?);
+        Ok(true)
     }
 
     /// Appends `count` bytes of a file, or those of them that have arrived if it is live. Gives
@@ -105,11 +115,13 @@ impl Input {
     }
 }
 
-/// Undoes gzip, UTF-16 and the byte-order mark, each known by its first bytes.
-fn as_text(mut stream: Stream) -> io::Result<Stream> {
+/// Undoes gzip, UTF-16 and the byte-order mark, each known by its first bytes. Also gives
+/// [`Input::text_start`].
+fn as_text(mut stream: Stream) -> io::Result<(Stream, Option<u64>)> {
     let rejoin = |start: &[u8], rest| Cursor::new(start.to_vec()).chain(rest);
     let mut start = read_start(&mut stream)?;
-    if start.starts_with(b"\x1f\x8b") {
+    let is_gzip = start.starts_with(b"\x1f\x8b");
+    if is_gzip {
         stream = Box::new(Gzip(MultiGzDecoder::new(rejoin(&start, stream))));
         start = read_start(&mut stream)?;
     }
@@ -120,12 +132,15 @@ fn as_text(mut stream: Stream) -> io::Result<Stream> {
     }
     Ok(match &start[..] {
         [0xff, 0xfe, rest @ ..] | rest @ [1..=0xff, 0, 1..=0xff, 0] => {
-            Box::new(Utf16Reader::new(rejoin(rest, stream), u16::from_le_bytes))
+            (Box::new(Utf16Reader::new(rejoin(rest, stream), u16::from_le_bytes)), None)
         }
         [0xfe, 0xff, rest @ ..] | rest @ [0, 1..=0xff, 0, 1..=0xff] => {
-            Box::new(Utf16Reader::new(rejoin(rest, stream), u16::from_be_bytes))
+            (Box::new(Utf16Reader::new(rejoin(rest, stream), u16::from_be_bytes)), None)
         }
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => Box::new(rejoin(rest, stream)),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => (
+            Box::new(rejoin(rest, stream)),
+            (!is_gzip).then_some((start.len() - rest.len()) as u64),
+        ),
     })
 }
 

@@ -8,6 +8,7 @@ mod chunk;
 mod csv;
 mod framing;
 mod input;
+mod position;
 mod reader;
 mod rows;
 mod utf16;
@@ -17,6 +18,7 @@ use std::path::Path;
 
 pub use self::chunk::Chunk;
 pub use self::input::Input;
+pub use self::position::FilePosition;
 pub use self::reader::FileReader;
 pub use self::rows::RowDecoder;
 pub use self::writer::{EncodedRows, FileFormat, RowWriter};

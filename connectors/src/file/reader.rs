@@ -2,14 +2,18 @@
 
 use millrace_plans::Source;
 
-use super::chunk::{Chunk, Place, count_line_breaks};
+use super::chunk::{Chunk, count_line_breaks};
 use super::csv::{Header, Search};
 use super::framing::Framing;
+use super::position::{FilePosition, Place, Sample};
 use super::rows::{self, RowDecoder};
 use super::{FileError, Input, JSON_EXTENSIONS, split_name};
 use crate::MAX_RECORD_BYTES;
 
 const CHUNK_BYTES: usize = 1 << 20;
+
+/// How much of its start tells a file from another.
+const HEAD_BYTES: usize = 64 << 10;
 
 /// Cuts an input into chunks. Those of a file depend only on its bytes and the chunk size.
 pub struct FileReader {
@@ -20,7 +24,9 @@ pub struct FileReader {
     pending: Vec<u8>,
     place: Place,
     ended: bool,
-    counts_records: bool,
+    /// The first bytes of a file that is not live.
+    head: Vec<u8>,
+    head_sample: Sample,
     /// Lines end in a carriage return alone, as on the first Macs and in Excel for them.
     returns_end_lines: bool,
 }
@@ -37,7 +43,7 @@ impl FileReader {
         let is_json =
             split_name(&input.name).is_some_and(|(_, it)| JSON_EXTENSIONS.contains(&&*it));
         let mut reader = Self::new(input);
-        reader.counts_records = wanted.last() == Some(&true);
+        reader.place.records = (wanted.last() == Some(&true)).then_some(0);
         let search = match is_json {
             true => Search::Json,
             false => reader.read_until(|head, ended| Header::search(head, ended, &columns))?,
@@ -74,7 +80,8 @@ impl FileReader {
             pending: Vec::new(),
             place: Place::default(),
             ended: false,
-            counts_records: false,
+            head: Vec::new(),
+            head_sample: Sample::of(&[]),
             returns_end_lines: false,
         }
     }
@@ -83,6 +90,43 @@ impl FileReader {
     pub fn with_chunk_size(mut self, bytes: usize) -> Self {
         self.chunk_bytes = bytes.clamp(1, MAX_RECORD_BYTES);
         self
+    }
+
+    /// Makes the chunk at `position` the next one. Call it before any is taken.
+    ///
+    /// The file may have grown since. It is an error if its start or that chunk has changed.
+    pub fn resume(&mut self, position: &FilePosition) -> Result<(), FileError> {
+        let FilePosition { start, head, chunk } = *position;
+        let is_same_file = head.starts(&self.head);
+        if is_same_file {
+            self.skip_to(start)?;
+            if !self.ended && self.pending.len() < chunk.len {
+                self.read_up_to(chunk.len)?;
+            }
+        }
+        if is_same_file && self.place.bytes == start.bytes && chunk.starts(&self.pending) {
+            return Ok(());
+        }
+        let cause = "it has shrunk or changed since the checkpoint, and may only be added to";
+        Err(FileError::new(&self.input.name, cause))
+    }
+
+    fn skip_to(&mut self, target: Place) -> Result<(), FileError> {
+        let must_count = self.place.records.is_some() && target.records.is_none();
+        if !must_count && target.bytes > self.place.bytes && self.input.seek(target.bytes)? {
+            self.place = Place { records: self.place.records.and(target.records), ..target };
+            self.pending.clear();
+            self.ended = false;
+        }
+        let chunk_bytes = self.chunk_bytes;
+        while self.place.bytes < target.bytes {
+            self.chunk_bytes = (target.bytes - self.place.bytes).min(chunk_bytes as u64) as usize;
+            if self.next_chunk()?.is_none() {
+                break;
+            }
+        }
+        self.chunk_bytes = chunk_bytes;
+        Ok(())
     }
 
     /// The next chunk, or `None` at the end. On a live input it waits for one whole record, and
@@ -99,11 +143,11 @@ impl FileReader {
         } else {
             self.pending.drain(..len).as_slice().to_vec()
         };
-        let chunk = Chunk::new(bytes, self.framing, self.place);
+        let chunk = Chunk::new(bytes, self.framing, self.place, self.head_sample);
         self.place.bytes += len as u64;
         self.place.lines += chunk.line_breaks as u64;
-        if self.counts_records {
-            self.place.records += self.framing.frames(&chunk.bytes, true).count() as u64;
+        if let Some(records) = &mut self.place.records {
+            *records += self.framing.frames(&chunk.bytes, true).count() as u64;
         }
         Ok(Some(chunk))
     }
@@ -157,6 +201,8 @@ impl FileReader {
             let new = &mut self.pending[start..];
             if self.place.bytes == 0 && start == 0 && !self.input.is_live() {
                 self.returns_end_lines = !new.contains(&b'\n') && new.contains(&b'\r');
+                self.head = new[..new.len().min(HEAD_BYTES)].to_vec();
+                self.head_sample = Sample::of(&self.head);
             }
             if self.returns_end_lines {
                 new.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');

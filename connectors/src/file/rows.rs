@@ -87,7 +87,7 @@ impl RowDecoder {
         let mut columns: Vec<_> = builders.into_iter().map(|builder| builder.finish(len)).collect();
         let flags = self.flags(&columns, marks, &rejects, len);
 
-        let first = chunk.start.records.cast_signed();
+        let first = chunk.start.records.unwrap_or(0).cast_signed();
         let count = |index: usize| if self.wanted[index] { len } else { 0 };
         columns.push(Arc::new(Int32Array::from_value(0, count(declared))));
         columns.push(Arc::new(Int64Array::from_iter_values(

@@ -3,16 +3,22 @@
 use millrace_columns::{Batch, Flags, Value};
 use millrace_functions::evaluate_constant;
 use millrace_plans::{Column, InsertedRow, Source, quote_name};
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{DecodedChunk, Feed, Precedence, RawChunk};
+use super::{
+    Bookmark, ChunkReader, DecodedChunk, Feed, NextChunk, Precedence, RawChunk, parse_place,
+};
 use crate::job::codec;
 use crate::rejects::Rejecter;
 use crate::relay::Relay;
 use crate::{Job, RunError};
 
+const NAME: &str = "INSERT VALUES";
+
 /// The feed, unless no query reads any inserted row.
 pub(super) fn feed(job: &Job) -> Result<Option<Feed>, RunError> {
-    let mut inserted = Inserted { len: job.inserted_rows.len(), writes: Vec::new() };
+    let mut inserted = Inserted { checksums: checksums(&job.inserted_rows), writes: Vec::new() };
     let mut sources = Vec::new();
     for target in &job.declared {
         let rows = (0..).zip(&job.inserted_rows).filter(|(_, row)| row.source == target.name);
@@ -31,10 +37,18 @@ pub(super) fn feed(job: &Job) -> Result<Option<Feed>, RunError> {
             inserted.writes.push((relay, batch.clone()));
         }
     }
-    let mut chunk = Some(Box::new(inserted) as Box<dyn RawChunk>);
-    let name = "INSERT VALUES".to_owned();
+    let reader = InsertedReader(Some(inserted));
     let is_read = !sources.is_empty();
-    Ok(is_read.then(|| Feed::new(name, sources, Precedence::Inserted, move || Ok(chunk.take()))))
+    Ok(is_read.then(|| Feed::new(NAME.to_owned(), sources, Precedence::Inserted, reader)))
+}
+
+/// For each row, a checksum of it and all before it.
+fn checksums(rows: &[InsertedRow]) -> Vec<u64> {
+    let add = |checksum: &mut u64, row| {
+        *checksum = xxh3_64_with_seed(&serde_json::to_vec(row).expect("plans are JSON"), *checksum);
+        Some(*checksum)
+    };
+    rows.iter().scan(0, add).collect()
 }
 
 fn evaluate(target: &Source, rows: &[&InsertedRow]) -> Result<Batch, String> {
@@ -69,8 +83,28 @@ fn evaluate(target: &Source, rows: &[&InsertedRow]) -> Result<Batch, String> {
     Ok(Batch { flags, ..Batch::new(columns, timestamps) })
 }
 
+/// Gives all rows as one chunk.
+struct InsertedReader(Option<Inserted>);
+
+impl ChunkReader for InsertedReader {
+    fn next_chunk(&mut self) -> NextChunk {
+        Ok(self.0.take().map(|chunk| Box::new(chunk) as _))
+    }
+
+    fn resume(&mut self, place: &serde_json::Value) -> Result<(), RunError> {
+        let taken: u64 = parse_place(NAME, place)?;
+        if self.0.as_ref().is_some_and(|rows| rows.checksums.contains(&taken)) {
+            return Ok(());
+        }
+        Err(RunError::Unsupported(format!(
+            "the rows of {NAME} have changed since the checkpoint, and only adding rows after the \
+             last one is supported"
+        )))
+    }
+}
+
 struct Inserted {
-    len: usize,
+    checksums: Vec<u64>,
     /// For each of the feed's sources, the rows written to its topic.
     writes: Vec<(Relay, Batch)>,
 }
@@ -79,7 +113,11 @@ impl RawChunk for Inserted {
     fn decode(&self) -> DecodedChunk {
         let mut rejections = Vec::new();
         let batches = self.writes.iter().map(|(relay, rows)| relay.carry(rows, &mut rejections));
-        DecodedChunk { len: self.len, batches: batches.enumerate().collect(), rejections }
+        DecodedChunk {
+            len: self.checksums.len(),
+            batches: batches.enumerate().collect(),
+            rejections,
+        }
     }
 
     /// The number of the row among all that the script inserts.
@@ -89,5 +127,9 @@ impl RawChunk for Inserted {
 
     fn bytes(&self, _: usize) -> &[u8] {
         &[]
+    }
+
+    fn bookmark(&self, taken: usize) -> Bookmark {
+        Bookmark { place: json!(self.checksums[..taken].last()), skip: taken }
     }
 }

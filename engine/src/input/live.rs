@@ -23,7 +23,7 @@ pub(super) fn read_in_background(
     std::thread::spawn(move || {
         let _stop_on_panic = signal.stop_on_panic();
         loop {
-            let chunk = blocking();
+            let chunk = blocking.next_chunk();
             let is_last = !matches!(chunk, Ok(Some(_)));
             if sender.send(chunk).is_err() {
                 return;

@@ -13,6 +13,9 @@ use std::sync::{Arc, Mutex};
 pub use binding::{Binding, InputPath};
 use millrace_columns::Batch;
 use millrace_connectors::Input;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::rejects::Rejection;
 use crate::signal::{Signal, lock};
@@ -34,9 +37,13 @@ impl Inputs {
         let mut inputs = Self::inserted(job, true)?;
         let bound = binding::resolve(job, bindings, &mut inputs.warnings)?;
         inputs.files = bound.files;
+        let mut files_of = vec![0; job.sources.len()];
         for (path, source) in bound.sources {
+            // A file that is known by its path would be read again after a mere rename.
+            files_of[source.index] += 1;
+            let id = format!("file {} of {}", files_of[source.index], source.source.name);
             let input = inputs.measure(path.open()?);
-            inputs.feeds.push(rows::feed(path.to_string(), input, source)?);
+            inputs.feeds.push(Feed { id, ..rows::feed(path.to_string(), input, source)? });
         }
         let fed: Vec<usize> = inputs.feeds.iter().flat_map(|feed| feed.sources.clone()).collect();
         inputs.warnings.extend(binding::unbound_sources(job, &fed));
@@ -85,9 +92,12 @@ impl Inputs {
 
     /// The rows of INSERT … VALUES alone.
     fn inserted(job: &Job, end_closes_windows: bool) -> Result<Self, RunError> {
-        let feeds = inserted::feed(job)?.into_iter().collect();
+        Ok(Self::of(inserted::feed(job)?.into_iter().collect(), end_closes_windows))
+    }
+
+    pub(crate) fn of(feeds: Vec<Feed>, end_closes_windows: bool) -> Self {
         let (warnings, sizes, files) = Default::default();
-        Ok(Self { feeds, end_closes_windows, warnings, sizes, files })
+        Self { feeds, end_closes_windows, warnings, sizes, files }
     }
 
     fn measure(&mut self, input: Input) -> Input {
@@ -100,6 +110,8 @@ impl Inputs {
 pub(crate) struct Feed {
     /// What messages call it.
     pub(crate) name: String,
+    /// What checkpoints call it.
+    pub(crate) id: String,
     /// The indexes in [`Job::sources`] of the sources that it has records for.
     pub(crate) sources: Vec<usize>,
     pub(crate) precedence: Precedence,
@@ -123,7 +135,49 @@ pub(crate) enum Precedence {
 /// What a reader gives: the next chunk, or `None` from the end on.
 pub(crate) type NextChunk = Result<Option<Box<dyn RawChunk>>, RunError>;
 
-type Reader = Box<dyn FnMut() -> NextChunk + Send>;
+type Reader = Box<dyn ChunkReader>;
+
+/// The sequential part of reading a feed.
+pub(crate) trait ChunkReader: Send {
+    fn next_chunk(&mut self) -> NextChunk;
+
+    /// Goes to the [`Bookmark::place`] of an earlier run, before the first chunk is read.
+    fn resume(&mut self, place: &Value) -> Result<(), RunError>;
+}
+
+/// A function has no place to go back to.
+impl<F: FnMut() -> NextChunk + Send> ChunkReader for F {
+    fn next_chunk(&mut self) -> NextChunk {
+        self()
+    }
+
+    fn resume(&mut self, _: &Value) -> Result<(), RunError> {
+        Ok(())
+    }
+}
+
+/// Where a later run goes on in an input. The default is for one that cannot be read again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// Where to read from, in the input's own terms.
+    pub place: Value,
+    /// The number of records from there that are already taken.
+    pub skip: usize,
+}
+
+/// What the reader of the input `name` wrote as its `place`.
+fn parse_place<T: DeserializeOwned>(name: &str, place: &Value) -> Result<T, RunError> {
+    T::deserialize(place).map_err(|error| {
+        RunError::Binding(format!("the checkpoint's position in {name} is unreadable: {error}"))
+    })
+}
+
+/// A checkpoint that has a position in a file, where this run has a pipe.
+fn cannot_seek(name: &str) -> RunError {
+    RunError::Binding(format!(
+        "the checkpoint has a position in a file, and cannot go on from it in {name}"
+    ))
+}
 
 /// Consecutive records of a feed, as they were read.
 pub(crate) trait RawChunk: Send + Sync {
@@ -133,6 +187,8 @@ pub(crate) trait RawChunk: Send + Sync {
     fn line(&self, record: usize) -> u64;
     /// A record's bytes.
     fn bytes(&self, record: usize) -> &[u8];
+    /// Where the feed goes on after the first `taken` records of this chunk.
+    fn bookmark(&self, taken: usize) -> Bookmark;
 }
 
 /// What a chunk holds. Until the merge gives them their places, the positions in it are the
@@ -151,14 +207,22 @@ impl Feed {
         name: String,
         sources: Vec<usize>,
         precedence: Precedence,
-        reader: impl FnMut() -> NextChunk + Send + 'static,
+        reader: impl ChunkReader + 'static,
     ) -> Self {
         let reader = Mutex::new((Box::new(reader) as Reader, 0));
-        Self { name, sources, precedence, warnings: Box::new(Vec::new), reader, arrivals: None }
+        Self {
+            id: name.clone(),
+            name,
+            sources,
+            precedence,
+            warnings: Box::new(Vec::new),
+            reader,
+            arrivals: None,
+        }
     }
 
     /// Marks the feed as live if `is_live`.
-    fn live_if(self, is_live: bool) -> Self {
+    pub(crate) fn live_if(self, is_live: bool) -> Self {
         Self { arrivals: is_live.then(Arc::default), ..self }
     }
 
@@ -167,11 +231,16 @@ impl Feed {
         self.precedence != Precedence::Inserted
     }
 
+    /// Goes to the [`Bookmark::place`] of an earlier run. Call it before [`Self::start`].
+    pub(crate) fn resume(&self, place: &Value) -> Result<(), RunError> {
+        if place.is_null() { Ok(()) } else { lock(&self.reader).0.resume(place) }
+    }
+
     /// Gives a live feed the thread that waits for its records, so that no worker has to.
     pub(crate) fn start(&self, signal: &Arc<Signal>) {
         if let Some(arrivals) = &self.arrivals {
             let reader = &mut lock(&self.reader).0;
-            let blocking = std::mem::replace(reader, Box::new(|| Ok(None)));
+            let blocking = std::mem::replace(reader, Box::new(|| -> NextChunk { Ok(None) }));
             *reader = live::read_in_background(blocking, arrivals.clone(), signal.clone());
         }
     }
@@ -185,6 +254,6 @@ impl Feed {
     pub(crate) fn read(&self) -> (u64, NextChunk) {
         let (reader, count) = &mut *lock(&self.reader);
         *count += 1;
-        (*count - 1, reader())
+        (*count - 1, reader.next_chunk())
     }
 }

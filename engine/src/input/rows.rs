@@ -4,33 +4,53 @@ use std::sync::Arc;
 
 use millrace_connectors::{Chunk, FileReader, Input, RowDecoder};
 use millrace_plans::{SourceKind, quote_name};
+use serde_json::{Value, json};
 
-use super::{DecodedChunk, Feed, Precedence, RawChunk};
+use super::{
+    Bookmark, ChunkReader, DecodedChunk, Feed, NextChunk, Precedence, RawChunk, cannot_seek,
+    parse_place,
+};
 use crate::RunError;
 use crate::source::ReadSource;
 
 pub(super) fn feed(name: String, input: Input, read: Arc<ReadSource>) -> Result<Feed, RunError> {
     let is_live = input.size().is_none();
-    let (mut reader, decoder) = FileReader::rows(input, &read.source, &read.wanted)?;
+    let (reader, decoder) = FileReader::rows(input, &read.source, &read.wanted)?;
     let precedence = match read.source.kind {
         SourceKind::Table => Precedence::Table,
         SourceKind::Stream => Precedence::Stream,
     };
     let sources = vec![read.index];
-    let file = Arc::new(RowFile { name: name.clone(), decoder, read });
-    let shared = file.clone();
-    let next_chunk = move || {
-        let rows = reader.next_chunk()?.map(|chunk| Rows { chunk, file: shared.clone() });
-        Ok(rows.map(|rows| Box::new(rows) as _))
-    };
-    let feed = Feed::new(name, sources, precedence, next_chunk).live_if(is_live);
+    let file = Arc::new(RowFile { name: name.clone(), decoder, read, is_live });
+    let reader = RowReader { reader, file: file.clone() };
+    let feed = Feed::new(name, sources, precedence, reader).live_if(is_live);
     Ok(Feed { warnings: Box::new(move || file.warnings()), ..feed })
+}
+
+struct RowReader {
+    reader: FileReader,
+    file: Arc<RowFile>,
+}
+
+impl ChunkReader for RowReader {
+    fn next_chunk(&mut self) -> NextChunk {
+        let rows = self.reader.next_chunk()?.map(|chunk| Rows { chunk, file: self.file.clone() });
+        Ok(rows.map(|rows| Box::new(rows) as _))
+    }
+
+    fn resume(&mut self, place: &Value) -> Result<(), RunError> {
+        if self.file.is_live {
+            return Err(cannot_seek(&self.file.name));
+        }
+        Ok(self.reader.resume(&parse_place(&self.file.name, place)?)?)
+    }
 }
 
 struct RowFile {
     name: String,
     decoder: RowDecoder,
     read: Arc<ReadSource>,
+    is_live: bool,
 }
 
 impl RowFile {
@@ -63,5 +83,13 @@ impl RawChunk for Rows {
 
     fn bytes(&self, record: usize) -> &[u8] {
         self.chunk.raw(record)
+    }
+
+    /// The whole chunk is read again, so that epochs end where they would have without a restart.
+    fn bookmark(&self, taken: usize) -> Bookmark {
+        match self.file.is_live {
+            true => Bookmark::default(),
+            false => Bookmark { place: json!(self.chunk.position()), skip: taken },
+        }
     }
 }

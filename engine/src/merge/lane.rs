@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::RunError;
+use crate::checkpoint::progress::Place;
 use crate::input::{DecodedChunk, RawChunk};
 
 /// A decoded chunk. The bytes stay with it, so that a rejected record can be shown.
@@ -62,6 +63,10 @@ pub(super) struct Lane {
     time_merged: i64,
     time_decoded: i64,
     is_open: bool,
+    /// The number of records at the start that an earlier run has taken, and this one not passed.
+    to_skip: usize,
+    /// The last chunk that this run has taken records of, and the number of its next record.
+    reached: Option<(Arc<Chunk>, usize)>,
 }
 
 impl Lane {
@@ -75,7 +80,22 @@ impl Lane {
             time_merged: i64::MIN,
             time_decoded: i64::MIN,
             is_open: true,
+            to_skip: 0,
+            reached: None,
         }
+    }
+
+    /// Goes on from `place`, to which the feed's reader has gone.
+    pub(super) fn go_on_from(&mut self, place: &Place) {
+        self.to_skip = place.bookmark.skip;
+        (self.time_merged, self.time_decoded) = (place.time, place.time);
+    }
+
+    /// Where a later run goes on, if this one has taken any record.
+    pub(super) fn place(&self) -> Option<Place> {
+        let (chunk, taken) = self.reached.as_ref()?;
+        let time = chunk.maxima.get(taken - 1).copied().unwrap_or(i64::MIN);
+        Some(Place { bookmark: chunk.raw.bookmark(*taken), time: time.max(self.time_merged) })
     }
 
     /// True until a read meets the end or an error.
@@ -112,8 +132,13 @@ impl Lane {
 
     /// Moves past the chunks that are used up, and tells whether the input is.
     pub(super) fn has_ended(&mut self) -> bool {
-        while self.chunk().is_some() && !self.has_records() {
-            let latest = self.chunk().map_or(i64::MIN, |chunk| chunk.latest_time());
+        while let Some((len, latest)) = self.chunk().map(|it| (it.decoded.len, it.latest_time())) {
+            let skipped = self.to_skip.min(len - self.next_record);
+            self.to_skip -= skipped;
+            self.next_record += skipped;
+            if self.next_record < len {
+                break;
+            }
             self.time_merged = self.time_merged.max(latest);
             self.reads.remove(&self.front);
             (self.front, self.next_record) = (self.front + 1, 0);
@@ -140,7 +165,10 @@ impl Lane {
 
     /// Notes that the merge has taken the records before `cursor`.
     pub(super) fn advance_to(&mut self, cursor: &Cursor) {
-        self.next_record = cursor.records.start;
+        if cursor.records.start > self.next_record {
+            self.next_record = cursor.records.start;
+            self.reached = Some((cursor.chunk.clone(), self.next_record));
+        }
     }
 
     fn chunk(&self) -> Option<&Arc<Chunk>> {

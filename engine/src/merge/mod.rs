@@ -17,6 +17,8 @@ pub(crate) use cut::{Cut, Origin, origin_of};
 use lane::{Chunk, Lane};
 use millrace_runtime::Epoch;
 
+use crate::RunError;
+use crate::checkpoint::progress::{Place, Progress};
 use crate::input::{Feed, Precedence};
 use crate::signal::{Signal, lock};
 
@@ -37,7 +39,17 @@ pub(crate) struct Merger<'a> {
 struct State {
     /// One for each feed, in the order in which they win ties.
     lanes: Vec<Lane>,
+    /// The lanes that are used up.
+    ended: Vec<Lane>,
     next_epoch: Epoch,
+    /// The first epoch whose output is not yet written.
+    retired: Epoch,
+    /// No epoch is cut, for a checkpoint.
+    is_paused: bool,
+    /// The workers are not to hear of the end of the input, since it changes their state.
+    holds_end: bool,
+    /// An earlier run wrote what the end of the input causes.
+    is_final: bool,
     /// The epochs that are cut, and whose output is not yet written.
     in_flight: VecDeque<Arc<Cut>>,
     /// For each worker, the epochs that it has yet to send its part of.
@@ -63,11 +75,28 @@ impl<'a> Merger<'a> {
         let timed = feeds.iter().filter(|feed| feed.precedence != Precedence::Inserted);
         let state = Mutex::new(State {
             lanes,
+            ended: Vec::new(),
             next_epoch: Epoch::FIRST,
+            retired: Epoch::START,
+            is_paused: false,
+            holds_end: false,
+            is_final: false,
             in_flight: VecDeque::new(),
             unsent: vec![Vec::new(); workers],
         });
         Self { feeds, signal, workers, batch_size, compares_times: timed.count() > 1, state }
+    }
+
+    /// Prepares for a run with checkpoints, before its first turn.
+    pub(crate) fn go_on_from(&self, progress: &Progress) {
+        let state = &mut *lock(&self.state);
+        state.next_epoch = Epoch(progress.epoch);
+        (state.holds_end, state.is_final) = (true, progress.is_final);
+        for lane in &mut state.lanes {
+            if let Some(place) = progress.inputs.get(&self.feeds[lane.feed].id) {
+                lane.go_on_from(place);
+            }
+        }
     }
 
     /// Cuts as many epochs as it may, and gives `worker` those that it has a part in.
@@ -76,9 +105,14 @@ impl<'a> Merger<'a> {
         let state = &mut *guard;
         let before = (state.next_epoch, state.lanes.len());
         loop {
-            state.lanes.retain_mut(|lane| !lane.has_ended());
-            let has_room = state.in_flight.len() < EPOCHS_IN_FLIGHT * self.workers;
+            state.ended.extend(state.lanes.extract_if(.., Lane::has_ended));
+            let has_room =
+                !state.is_paused && state.in_flight.len() < EPOCHS_IN_FLIGHT * self.workers;
             if !has_room || state.lanes.is_empty() || !state.lanes.iter().all(Lane::has_records) {
+                break;
+            }
+            if state.is_final {
+                self.signal.fail(grown(&self.feeds[state.lanes[0].feed]));
                 break;
             }
             let cut = Arc::new(Cut::new(state.next_epoch, &mut state.lanes, self.batch_size));
@@ -98,8 +132,12 @@ impl<'a> Merger<'a> {
         }
         let has_moved = before != (state.next_epoch, state.lanes.len());
         let cuts = std::mem::take(&mut state.unsent[worker]);
-        let frontier = (!state.lanes.is_empty()).then_some(state.next_epoch);
+        let has_ended = state.lanes.is_empty();
+        let frontier = (!has_ended || state.holds_end).then_some(state.next_epoch);
         drop(guard);
+        if has_moved && has_ended {
+            self.signal.wake_supervisor();
+        }
         if has_moved {
             self.signal.wake_all();
         }
@@ -128,8 +166,49 @@ impl<'a> Merger<'a> {
 
     /// Forgets the epochs before `frontier`, whose output is written, which makes room for more.
     pub(crate) fn retire(&self, frontier: Epoch) {
-        lock(&self.state).in_flight.retain(|cut| cut.epoch >= frontier);
+        let mut state = lock(&self.state);
+        state.in_flight.retain(|cut| cut.epoch >= frontier);
+        state.retired = frontier;
+        if state.is_paused {
+            self.signal.wake_supervisor();
+        }
+        drop(state);
         self.signal.wake_all();
+    }
+
+    /// Cuts no epoch until [`Self::resume`], and gives the first one that is not cut.
+    pub(crate) fn pause(&self) -> Epoch {
+        let mut state = lock(&self.state);
+        state.is_paused = true;
+        state.next_epoch
+    }
+
+    pub(crate) fn resume(&self) {
+        lock(&self.state).is_paused = false;
+        self.signal.wake_all();
+    }
+
+    /// True if the output of all epochs before `frontier` is written.
+    pub(crate) fn has_retired(&self, frontier: Epoch) -> bool {
+        lock(&self.state).retired >= frontier
+    }
+
+    /// True if the input has ended, and the workers hear of it only by [`Self::release_end`].
+    pub(crate) fn is_at_held_end(&self) -> bool {
+        let state = lock(&self.state);
+        state.holds_end && state.lanes.is_empty()
+    }
+
+    pub(crate) fn release_end(&self) {
+        lock(&self.state).holds_end = false;
+        self.signal.wake_all();
+    }
+
+    /// How far the epochs that are cut reach in each feed that has moved, by the feed's id.
+    pub(crate) fn places(&self) -> Vec<(String, Place)> {
+        let state = lock(&self.state);
+        let place = |lane: &Lane| Some((self.feeds[lane.feed].id.clone(), lane.place()?));
+        state.lanes.iter().chain(&state.ended).filter_map(place).collect()
     }
 
     /// Picks a feed that holds up the merge, or else reads ahead in the one furthest behind.
@@ -140,6 +219,14 @@ impl<'a> Merger<'a> {
         let lane = open.min_by_key(|lane| (lane.chunks_ahead() > 0, lane.time_decoded()))?;
         (lane.chunks_ahead() <= 2 * self.workers as u64).then(|| lane.claim())
     }
+}
+
+fn grown(feed: &Feed) -> RunError {
+    RunError::Binding(format!(
+        "{} has new records, but an earlier run came to the end of its input and wrote final \
+         results; start again with an empty data directory",
+        feed.name
+    ))
 }
 
 #[cfg(test)]

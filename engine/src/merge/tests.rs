@@ -5,7 +5,7 @@ use millrace_runtime::Epoch;
 
 use super::{Merger, origin_of};
 use crate::collector::FINISHED;
-use crate::input::{DecodedChunk, Feed, Precedence, RawChunk};
+use crate::input::{Bookmark, DecodedChunk, Feed, NextChunk, Precedence, RawChunk};
 use crate::signal::Signal;
 
 /// Records that are nothing but their times, from the line after `lines_before`.
@@ -27,13 +27,17 @@ impl RawChunk for Times {
     fn bytes(&self, _: usize) -> &[u8] {
         &[]
     }
+
+    fn bookmark(&self, _: usize) -> Bookmark {
+        Bookmark::default()
+    }
 }
 
 type File = (Precedence, Vec<Vec<i64>>);
 
 fn feed((precedence, chunks): &File) -> Feed {
     let (mut chunks, mut lines) = (chunks.clone().into_iter(), 0);
-    Feed::new(String::new(), vec![0], *precedence, move || {
+    Feed::new(String::new(), vec![0], *precedence, move || -> NextChunk {
         let Some(times) = chunks.next() else { return Ok(None) };
         lines += times.len();
         Ok(Some(Box::new(Times { lines_before: lines - times.len(), times })))

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,31 +10,28 @@ use millrace_columns::Batch;
 use millrace_connectors::{EncodedRows, FileFormat, RowWriter};
 use millrace_runtime::Emit;
 
-use super::{Buffered, Destination, Encoder, Outputs};
+use super::file::{OutputFile, failure};
+use super::{Encoder, Outputs};
 use crate::{Job, RunError};
 
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
 const MAX_STEM_BYTES: usize = 200;
 
 impl Outputs<'_> {
-    /// Creates the [`sink_files`], and `directory` if need be. Bare SELECTs get no destination.
+    /// Writes the [`sink_files`], and creates `directory` for them. Bare SELECTs get no destination.
     pub fn files(
         job: &Job,
         directory: &Path,
         format: FileFormat,
         emit: Emit,
     ) -> Result<Self, RunError> {
-        let failure = |path: &Path| {
-            let target = path.display().to_string();
-            |source| RunError::Write { target, source }
-        };
         fs::create_dir_all(directory).map_err(failure(directory))?;
         let mut outputs = Self::default();
         for (sink, path) in sink_files(job, directory, format) {
             let writer = RowWriter::new(&job.sinks[sink].source, format, emit != Emit::Final);
-            let file = File::create(&path).map_err(failure(&path))?;
-            let mut file = Buffered::new(path.display().to_string(), file);
-            file.write(&writer.header())?;
+            // A directory may be moved between runs, so a file is known by its name alone.
+            let id = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let file = OutputFile::new(id, path, writer.header(), format != FileFormat::JsonLines);
             outputs.add(file, [(sink, Arc::new(writer) as _)]);
         }
         Ok(outputs)

@@ -2,17 +2,22 @@
 //! then hands those bytes to a [`Destination`], in the order of the input.
 
 mod envelopes;
+mod file;
 mod files;
 pub(crate) mod interleave;
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 pub use files::sink_files;
 use millrace_columns::Batch;
 use millrace_connectors::EncodedRows;
+use serde_json::Value;
 
-use crate::{Job, RunError};
+use self::file::OutputFile;
+use crate::{Bookmark, Job, RunError};
 
 /// Turns a sink's rows into bytes.
 pub trait Encoder: Send + Sync {
@@ -22,6 +27,10 @@ pub trait Encoder: Send + Sync {
 }
 
 /// Takes the encoded rows of one or more sinks.
+///
+/// Each checkpoint has two phases: [`Self::prepare`] when all rows before it are written and none
+/// after it, and [`Self::commit`] once it is on disk. The defaults suit an output that can take
+/// nothing back.
 pub trait Destination: Send {
     /// Takes some whole rows.
     fn write(&mut self, rows: &[u8]) -> Result<(), RunError>;
@@ -33,6 +42,65 @@ pub trait Destination: Send {
     fn finish(&mut self) -> Result<(), RunError> {
         self.flush()
     }
+
+    /// The name under which checkpoints keep its [`Prepared::mark`].
+    fn id(&self) -> Option<&str> {
+        None
+    }
+
+    /// True if rows count only by [`Self::commit`]. It then gets none between the two phases.
+    fn is_transactional(&self) -> bool {
+        false
+    }
+
+    /// The id in the last [`Commit`] that took effect, in any run. A transactional destination is
+    /// asked before all else, since the answer decides which checkpoint the run resumes from.
+    fn committed(&mut self) -> Result<Option<u64>, RunError> {
+        Ok(None)
+    }
+
+    /// Called once, before any rows, with its mark in the checkpoint that the run resumes from.
+    fn start(&mut self, _mark: Option<&Value>, _guarantee: Guarantee) -> Result<(), RunError> {
+        Ok(())
+    }
+
+    /// The first phase. The workers are waiting, so what is slow belongs in [`Prepared::sync`].
+    fn prepare(&mut self) -> Result<Prepared, RunError> {
+        self.flush().map(|()| Prepared::default())
+    }
+
+    /// The second phase.
+    fn commit(&mut self, _commit: &Commit) -> Result<(), RunError> {
+        Ok(())
+    }
+}
+
+/// How often a result is written, if a run crashes and resumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    /// What followed the last checkpoint is taken back.
+    ExactlyOnce,
+    /// It stays, and comes again.
+    AtLeastOnce,
+}
+
+/// A destination's part in a checkpoint.
+#[derive(Default)]
+pub struct Prepared {
+    /// What [`Destination::start`] needs to go on from here.
+    pub mark: Option<Value>,
+    /// Makes the rows so far durable. It runs in the background, before the checkpoint is written.
+    pub sync: Option<Syncer>,
+}
+
+pub(crate) type Syncer = Box<dyn FnOnce() -> Result<(), RunError> + Send>;
+
+/// A checkpoint that is on disk, and counts if the destinations commit.
+pub struct Commit<'a> {
+    /// Its id, for [`Destination::committed`].
+    pub id: u64,
+    /// Where each input goes on after it, by the input's id.
+    pub bookmarks: &'a BTreeMap<String, Bookmark>,
 }
 
 /// The outputs of a run. The rows of a sink that has none are computed, counted and dropped.
@@ -40,6 +108,8 @@ pub trait Destination: Send {
 pub struct Outputs<'a> {
     pub(crate) destinations: Vec<Box<dyn Destination + 'a>>,
     pub(crate) routes: Vec<Route>,
+    /// An index in `destinations`.
+    dead_letters: Option<usize>,
 }
 
 /// The way from one of [`Job::sinks`] to one of [`Outputs::destinations`].
@@ -62,6 +132,16 @@ impl<'a> Outputs<'a> {
         self.destinations.push(Box::new(destination));
         let route = |(sink, encoder)| Route { sink, encoder, destination: index };
         self.routes.extend(sinks.into_iter().map(route));
+    }
+
+    /// Writes each rejection to the file at `path`, as a line of JSON.
+    pub fn add_dead_letters(&mut self, path: &Path) {
+        self.dead_letters = Some(self.destinations.len());
+        self.add(OutputFile::new("dead letters".to_owned(), path.into(), Vec::new(), false), []);
+    }
+
+    pub(crate) fn dead_letters(&mut self) -> Option<&mut Box<dyn Destination + 'a>> {
+        self.destinations.get_mut(self.dead_letters?)
     }
 
     /// Writes the records of every sink to `writer`, as envelopes. Messages call it `name`.

@@ -6,7 +6,7 @@ pub(crate) mod log;
 
 use std::fmt;
 
-pub use dead_letter::write_dead_letter;
+pub(crate) use dead_letter::dead_letter;
 use millrace_plans::explain::printable;
 use millrace_runtime::{Reject, RejectCause};
 
