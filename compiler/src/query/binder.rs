@@ -197,6 +197,11 @@ impl<'a> Binder<'a> {
         Origin { role: format!("{}{}", self.role_prefix, role.to_lowercase()), span }
     }
 
+    /// True if the column belongs to a query around the one that is being bound.
+    pub(super) fn is_outer(&self, id: &str) -> bool {
+        self.outer.iter().any(|outer| outer.field(id).is_some())
+    }
+
     pub(super) fn semantics(&self) -> Semantics {
         self.context.settings.semantics()
     }

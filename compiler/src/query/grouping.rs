@@ -53,8 +53,7 @@ impl Binder<'_> {
             self.dialect_refusals
                 .push(error.with_help("SELECT DISTINCT gives each combination once"));
         }
-        let is_outer = |id: &str| self.outer.iter().any(|outer| outer.field(id).is_some());
-        let is_known = |id: &str| node.columns.iter().any(|own| own == id) || is_outer(id);
+        let is_known = |id: &str| node.columns.iter().any(|own| own == id) || self.is_outer(id);
         if let Some((_, span, text)) =
             group.iter().find(|(key, ..)| !key.columns().into_iter().all(is_known))
         {

@@ -88,7 +88,7 @@ impl Binder<'_> {
         let mut found = Found::default();
         let mut terms = self.scope(namespace, &mut found, Allowed::ROW).filter(condition, "WHERE");
         let is_input = |id: &str| {
-            namespace.field(id).is_some() || self.outer.iter().any(|o| o.field(id).is_some())
+            namespace.field(id).is_some() || self.is_outer(id)
         };
         let first = terms.extract_if(.., |term| term.columns().into_iter().all(is_input)).collect();
         found.apply_all_subqueries(node.filter(first)).filter(terms)

@@ -60,7 +60,7 @@ impl Binder<'_> {
                 (true, _) => Ok(types[1].clone()),
                 (_, true) => Ok(types[0].clone()),
                 _ => common_type(types[0], types[1])
-                    .ok_or_else(|| mismatch(left, types, right.span, operator)),
+                    .ok_or_else(|| mismatch(&left.name, types, right.span, operator)),
             }
         };
         left.items.iter().zip(&right.items).map(common).collect()
@@ -153,15 +153,13 @@ pub(super) fn check_width(
     Err(Diagnostic::error("column-count-mismatch", right.span, message))
 }
 
-pub(super) fn mismatch(
-    item: &Item,
+pub(super) fn mismatch(column: &str,
     [left, right]: [&SqlType; 2],
     span: Span,
     operator: &str,
 ) -> Diagnostic {
     let message = format!(
-        "column `{}` is {left} on the left of {operator} and {right} on the right",
-        item.name
+        "column `{column}` is {left} on the left of {operator} and {right} on the right"
     );
     Diagnostic::error("type-mismatch", span, message).with_help("CAST one to the other's type")
 }

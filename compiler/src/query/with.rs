@@ -152,7 +152,7 @@ impl Binder<'_> {
             return Err(Diagnostic::unsupported(union.right.span(), feature).with_help("use UNION"));
         }
         check_width(&base.outputs, &term.outputs, "UNION")?;
-        for ((item, ty), derived) in base.outputs.items.iter().zip(&types).zip(&term.outputs.items)
+        for (((column, _), ty), derived) in columns.iter().zip(&types).zip(&term.outputs.items)
         {
             let derived_type = self.definitions.column_type(&derived.id);
             // Arithmetic always widens a DECIMAL, so no base type could hold it without a cast back.
@@ -162,7 +162,7 @@ impl Binder<'_> {
                 || are_decimals
                 || common_type(ty, derived_type).as_ref() == Some(ty))
             {
-                let error = mismatch(item, [ty, derived_type], derived.span, "UNION");
+                let error = mismatch(column, [ty, derived_type], derived.span, "UNION");
                 return Err(error
                     .with_help("the base query sets a recursive query's types, so CAST it there"));
             }

@@ -3,6 +3,7 @@ SELECT * FROM (SELECT id FROM orders) o (a, b);
 SELECT id FROM orders UNION SELECT id, name FROM customers;
 SELECT id FROM orders UNION SELECT name FROM customers;
 SELECT region, (SELECT manager FROM regions r WHERE manager = c.id) FROM customers c GROUP BY region;
+SELECT (SELECT MAX(c.id) FROM regions) FROM customers c;
 
 SELECT * FROM orders ORDER BY total;
 SELECT id FROM orders ORDER BY 2 LIMIT 1;
