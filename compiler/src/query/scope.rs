@@ -197,7 +197,10 @@ impl ClauseScope<'_, '_> {
         // SQL would evaluate such a call in the outer query, and not over these rows.
         let read: Vec<_> = bound.args.iter().flat_map(Expr::columns).collect();
         if !read.is_empty() && read.iter().all(|id| self.binder.is_outer(id)) {
-            return Err(Diagnostic::unsupported(span, "an aggregate of only an outer query's columns"));
+            return Err(Diagnostic::unsupported(
+                span,
+                "an aggregate of only an outer query's columns",
+            ));
         }
         self.found.ungrouped_subqueries.extend(self.found.subqueries.drain(subqueries..));
         self.found.mentions.truncate(mentions);

@@ -87,9 +87,7 @@ impl Binder<'_> {
         let Some(condition) = &select.filter else { return node };
         let mut found = Found::default();
         let mut terms = self.scope(namespace, &mut found, Allowed::ROW).filter(condition, "WHERE");
-        let is_input = |id: &str| {
-            namespace.field(id).is_some() || self.is_outer(id)
-        };
+        let is_input = |id: &str| namespace.field(id).is_some() || self.is_outer(id);
         let first = terms.extract_if(.., |term| term.columns().into_iter().all(is_input)).collect();
         found.apply_all_subqueries(node.filter(first)).filter(terms)
     }

@@ -153,13 +153,13 @@ pub(super) fn check_width(
     Err(Diagnostic::error("column-count-mismatch", right.span, message))
 }
 
-pub(super) fn mismatch(column: &str,
+pub(super) fn mismatch(
+    column: &str,
     [left, right]: [&SqlType; 2],
     span: Span,
     operator: &str,
 ) -> Diagnostic {
-    let message = format!(
-        "column `{column}` is {left} on the left of {operator} and {right} on the right"
-    );
+    let message =
+        format!("column `{column}` is {left} on the left of {operator} and {right} on the right");
     Diagnostic::error("type-mismatch", span, message).with_help("CAST one to the other's type")
 }

@@ -194,7 +194,8 @@ impl ClauseScope<'_, '_> {
     }
 
     fn add(&mut self, kind: Subquery, node: Node, query: &ast::Query) {
-        let far_columns = node.outer.iter().filter(|id| self.binder.is_outer(id)).cloned().collect();
+        let far_columns =
+            node.outer.iter().filter(|id| self.binder.is_outer(id)).cloned().collect();
         let origin = self.binder.origin("join_subquery", query.span);
         self.found.subqueries.push(PendingSubquery { kind, node, origin, far_columns });
     }

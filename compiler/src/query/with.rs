@@ -20,7 +20,7 @@ pub(super) struct NamedQuery {
 
 enum Rows {
     /// A reader of the shared node.
-    Finished(Node),
+    Finished(Box<Node>),
     /// The query is being bound, and this is its recursive term.
     SoFar,
 }
@@ -51,7 +51,7 @@ impl Binder<'_> {
         let ids = exprs::distinct(named.columns.iter().map(|(_, id)| id.clone()));
         let node = match &named.rows {
             Rows::Finished(reader) if named.reads == 1 => {
-                return Some((reader.clone(), named.columns.clone()));
+                return Some((Node::clone(reader), named.columns.clone()));
             }
             Rows::Finished(reader) => self.definitions.read_again(reader, &ids),
             Rows::SoFar => {
@@ -111,7 +111,7 @@ impl Binder<'_> {
                 "a WITH query that reads an outer query's columns",
             ));
         }
-        let rows = Rows::Finished(self.definitions.share(node));
+        let rows = Rows::Finished(Box::new(self.definitions.share(node)));
         self.named_queries.push(NamedQuery { name: name.text.clone(), columns, rows, reads: 0 });
         Ok(())
     }
@@ -152,8 +152,7 @@ impl Binder<'_> {
             return Err(Diagnostic::unsupported(union.right.span(), feature).with_help("use UNION"));
         }
         check_width(&base.outputs, &term.outputs, "UNION")?;
-        for (((column, _), ty), derived) in columns.iter().zip(&types).zip(&term.outputs.items)
-        {
+        for (((column, _), ty), derived) in columns.iter().zip(&types).zip(&term.outputs.items) {
             let derived_type = self.definitions.column_type(&derived.id);
             // Arithmetic always widens a DECIMAL, so no base type could hold it without a cast back.
             let are_decimals =
