@@ -97,7 +97,9 @@ fn sessions(input: &Input, gap: i64, emit: Emit) -> Vec<Record> {
     let mut windows = Windows { input, open: BTreeMap::new() };
     let (mut changes, mut closed) = (Vec::new(), Vec::new());
     for (index, record, now) in with_stream_time(input) {
-        let (time, oldest_end) = (record.timestamp, now - GRACE - gap);
+        let (time, horizon) = (record.timestamp, now - GRACE - gap);
+        // A session that is due as a final result takes no more records, or it would come twice.
+        let oldest_end = if emit == Emit::Final { horizon + 1 } else { horizon };
         let is_near = |&(start, group, end): &(i64, Cell, i64)| {
             group == record.g() && end >= oldest_end && (start - gap..=end + gap).contains(&time)
         };
@@ -116,9 +118,7 @@ fn sessions(input: &Input, gap: i64, emit: Emit) -> Vec<Record> {
             windows.open.insert((start, record.g(), end), members);
             changes.push(windows.row((start, record.g(), end)));
         }
-        if emit == Emit::Final {
-            closed.extend(windows.close(oldest_end));
-        }
+        closed.extend(windows.close(oldest_end - 1));
     }
     if emit == Emit::Final { closed } else { changes }
 }
