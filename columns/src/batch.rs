@@ -121,7 +121,8 @@ impl Batch {
     #[inline]
     pub fn compare_order(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
         let by_position = self.positions[row].cmp(&other.positions[other_row]);
-        by_position.then_with(|| self.path(row).cmp(other.path(other_row)))
+        // Paths are a few bytes long or empty, and `memcmp` is slowest of all on empty slices.
+        by_position.then_with(|| self.path(row).iter().cmp(other.path(other_row)))
     }
 
     /// True if `row` is a retraction and the next row is the other half of its change.

@@ -89,6 +89,18 @@ impl Rows {
     }
 }
 
+/// True if two packed rows are equal. Most keys are too short to be worth a call of `memcmp`.
+#[inline]
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        len if len != b.len() => false,
+        ..4 => a.iter().zip(b).all(|(a, b)| a == b),
+        4..=8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+        9..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+        _ => a == b,
+    }
+}
+
 /// Packs chosen rows of some columns.
 pub struct Packer<'a>(Vec<Reader<'a>>);
 

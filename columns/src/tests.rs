@@ -5,7 +5,7 @@ use millrace_plans::SqlType;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::packed::{Rows, unpack};
+use crate::packed::{Rows, same, unpack};
 use crate::sortable::{Direction, SortKeys};
 use crate::{Value, arrow_type};
 
@@ -71,6 +71,16 @@ proptest! {
         for column in unpack(&[arrow_type(&ty), arrow_type(&ty)], rows.iter()) {
             let back: Vec<_> = (0..values.len()).map(|row| Value::at(&column, &ty, row)).collect();
             prop_assert_eq!(&back, &values);
+        }
+    }
+
+    #[test]
+    fn rows_are_the_same_only_if_every_byte_is(row in prop::collection::vec(any::<u8>(), 0..20)) {
+        prop_assert!(same(&row, &row.clone()));
+        for at in 0..row.len() {
+            let mut other = row.clone();
+            other[at] ^= 1;
+            prop_assert!(!same(&row, &other) && !same(&row, &row[..at]));
         }
     }
 

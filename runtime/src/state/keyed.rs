@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use millrace_columns::packed::Rows;
+use millrace_columns::packed::{Rows, same};
 use smallvec::SmallVec;
 
 use super::Extent;
@@ -46,7 +46,7 @@ impl<V> Keyed<V> {
         let state = &self.state;
         let entry = self
             .entries
-            .entry(hash(state, key), |entry| *entry.key == *key, |entry| hash(state, &entry.key))
+            .entry(hash(state, key), |entry| same(&entry.key, key), |entry| hash(state, &entry.key))
             .or_insert_with(|| Entry { key: Key::from_slice(key), value: create(), changed: false })
             .into_mut();
         if let Some(changed) = &mut self.changed
@@ -58,18 +58,18 @@ impl<V> Keyed<V> {
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Option<&V> {
-        let entry = self.entries.find(hash(&self.state, key), |entry| *entry.key == *key)?;
+        let entry = self.entries.find(hash(&self.state, key), |entry| same(&entry.key, key))?;
         Some(&entry.value)
     }
 
     /// The value of `key`, for a change that need not be saved.
     pub(crate) fn get_mut(&mut self, key: &[u8]) -> Option<&mut V> {
-        let entry = self.entries.find_mut(hash(&self.state, key), |entry| *entry.key == *key)?;
+        let entry = self.entries.find_mut(hash(&self.state, key), |entry| same(&entry.key, key))?;
         Some(&mut entry.value)
     }
 
     pub(crate) fn remove(&mut self, key: &[u8]) -> Option<V> {
-        let found = self.entries.find_entry(hash(&self.state, key), |entry| *entry.key == *key);
+        let found = self.entries.find_entry(hash(&self.state, key), |entry| same(&entry.key, key));
         let (entry, _) = found.ok()?.remove();
         if let Some(changed) = self.changed.as_mut().filter(|_| !entry.changed) {
             changed.push(entry.key);
@@ -124,7 +124,7 @@ impl<'a> KeyIds<'a> {
     #[inline]
     pub(crate) fn id(&mut self, key: &'a [u8]) -> u32 {
         let (state, keys) = (&self.state, &self.keys);
-        let known = |&id: &u32| keys[id as usize] == key;
+        let known = |&id: &u32| same(keys[id as usize], key);
         let entry = self.ids.entry(hash(state, key), known, |&id| hash(state, keys[id as usize]));
         let id = *entry.or_insert(keys.len() as u32).get();
         if id as usize == self.keys.len() {

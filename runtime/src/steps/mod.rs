@@ -24,7 +24,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_buffer::NullBuffer;
-use millrace_columns::packed::{Packer, Rows};
+use millrace_columns::packed::{Packer, Rows, same};
 use millrace_columns::sortable::{Direction, SortKeys};
 use millrace_columns::{Batch, Flags};
 use millrace_plans::{Column, Expiry};
@@ -107,7 +107,7 @@ fn changes<'a>(batch: &'a Batch, keys: &'a Rows) -> impl Iterator<Item = Change>
         if !batch.flags_at(row).has(Flags::RETRACT) {
             return Some(Change { old: None, new: Some(row) });
         }
-        let paired = batch.starts_update(row) && keys.get(row) == keys.get(row + 1);
+        let paired = batch.starts_update(row) && same(keys.get(row), keys.get(row + 1));
         next += usize::from(paired);
         Some(Change { old: Some(row), new: paired.then_some(row + 1) })
     })
