@@ -10,6 +10,7 @@ mod functions;
 mod harness;
 mod manual;
 mod model;
+mod oracle;
 mod plan_directories;
 mod run;
 mod scripts;
