@@ -260,12 +260,12 @@ fn inferred_key(plan: &Plan, outputs: &Outputs) -> Key {
         let window = window.filter(|_| columns.len() < candidate.len()).cloned();
         (columns.len() < items.len()).then_some(Key { columns, window, needs_row_id: false })
     };
-    plan.root
-        .facts
-        .keys
-        .iter()
-        .find_map(usable)
-        .unwrap_or(Key { needs_row_id: true, ..Key::default() })
+    // A total is one row that changes, but a new leader is another row, which displaces the old.
+    let has_leaders = plan.nodes().iter().any(|node| matches!(node.operation, Operation::TopN(_)));
+    let mut keys = plan.root.facts.keys.iter().filter_map(usable);
+    let visible = keys.clone().find(|key| !key.columns.is_empty());
+    let key = visible.or_else(|| keys.find(|_| !has_leaders));
+    key.unwrap_or(Key { needs_row_id: true, ..Key::default() })
 }
 
 /// The key's window, unless a bare SELECT has taken the name of a bound for a plain column.

@@ -1,6 +1,9 @@
 -- One row is updated in place.
 CREATE TABLE t AS SELECT COUNT(DISTINCT customer) AS n FROM orders;
 
+-- A new leader deletes the old one.
+CREATE TABLE t AS SELECT customer, SUM(total) AS spent FROM orders GROUP BY customer ORDER BY 2 DESC LIMIT 1;
+
 -- No selected column identifies a row.
 CREATE TABLE t AS SELECT DISTINCT region FROM customers;
 
