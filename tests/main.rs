@@ -3,6 +3,7 @@
 //! Many compare with recorded text. `RECORD=1 cargo test` records it again; read the diff before
 //! you commit it.
 
+mod checkpoints;
 mod command_line;
 mod damaged_plans;
 mod examples;

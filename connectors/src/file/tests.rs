@@ -325,3 +325,34 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_reader_resumes_at_any_chunk_of_any_kind_of_file() {
+    let source = source("A INT, B STRING");
+    let csv: String = (0..20).map(|row| format!("{row},\"x\n{row}\"\r\n\r\n")).collect();
+    let csv = format!("A,B\r\n{csv}");
+    let lines: String = (0..20).map(|row| format!("{{\"A\":{row}}}\n")).collect();
+    let files = [
+        gzip(csv.as_bytes()),
+        format!("\u{feff}{csv}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{csv}").into_bytes(),
+        csv.into_bytes(),
+        format!("[\n{}]", lines.replace('\n', ",\n")).into_bytes(),
+        lines.replace('\n', "\r").into_bytes(),
+        lines.into_bytes(),
+    ];
+    for (bytes, counts_records) in files.iter().flat_map(|bytes| [(bytes, true), (bytes, false)]) {
+        let whole = located(&source, bytes);
+        let mut reader = open(&source, bytes).unwrap().0.with_chunk_size(40);
+        let mut taken = 0;
+        while let Some(chunk) = reader.next_chunk().unwrap() {
+            let mut position = chunk.position();
+            position.start.records = position.start.records.filter(|_| counts_records);
+            let (mut resumed, decoder) = open(&source, bytes).unwrap();
+            resumed.resume(&position).unwrap();
+            assert_eq!(drain(&source, resumed, &decoder), whole[taken..]);
+            taken += chunk.record_count();
+        }
+        assert_eq!(taken, 20);
+    }
+}
