@@ -9,7 +9,8 @@ fn a_finished_run_writes_nothing_twice() {
     sandbox.write("app.sql", COUNTS);
     sandbox.write("hits.jsonl", hits("aba"));
     for (emit, rows) in [("every-change", 3), ("final", 2)] {
-        let command = format!("run app.sql -i hits=hits.jsonl -o - --emit {emit} --data-dir {emit}");
+        let command =
+            format!("run app.sql -i hits=hits.jsonl -o - --emit {emit} --data-dir {emit}");
         let printed = [(); 3].map(|()| sandbox.run(&command).success().lines().count());
         assert_eq!(printed, [rows, 0, 0]);
     }
