@@ -100,9 +100,13 @@ impl Job {
             job.sources.push(Arc::new(ReadSource::new(index, find(name)?, &columns, topics)?));
         }
         for (index, (query, sink)) in queries.into_iter().enumerate() {
-            let program = Program::new(query, Some(sink), &lookup)
-                .map_err(|error| RunError::Plan(format!("query {}: {error}", query.id)))?;
             let select = index.checked_sub(persistent).map(|index| &selects[index]);
+            let program = Program::new(query, Some(sink), &lookup)
+                .and_then(|program| match select {
+                    Some(select) => program.ordered_by(&select.order),
+                    None => Ok(program),
+                })
+                .map_err(|error| RunError::Plan(format!("query {}: {error}", query.id)))?;
             job.add_query(query, program, sink, select)?;
         }
         Ok(job)

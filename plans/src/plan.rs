@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Expr, NamedExpr, Source, Step, is_default};
+use crate::{Expr, NamedExpr, SortKey, Source, Step, is_default};
 
 /// The version of the plan format that this build writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -88,6 +88,8 @@ pub struct Select {
     pub result: Source,
     /// The columns of `result` that the user selected, in order. The rest are its key.
     pub shown: Vec<String>,
+    /// The order of its final rows, over the columns of `result`. Empty if it asks for none.
+    pub order: Vec<SortKey>,
     /// The number of rows after which it ends.
     pub limit: Option<u64>,
     /// It has no EMIT clause, so it asks for a table's rows rather than for its changes.

@@ -1,7 +1,8 @@
 //! A query that is known to run. Plans come from disk, so each is checked before it starts.
 
 use millrace_plans::{
-    Column, Op, Output, Query, ROWTIME, Source, SqlType, StepError, find_column, step_outputs,
+    Column, Op, Output, Query, ROWTIME, SortKey, Source, SqlType, StepError, find_column,
+    step_outputs,
 };
 
 /// A type-checked query, ready for any number of workers to start.
@@ -11,6 +12,8 @@ pub struct Program {
     pub(crate) sink: Option<Source>,
     /// The output of each step.
     pub(crate) outputs: Vec<Output>,
+    /// What orders the rows under [`crate::Emit::Final`], before their key does.
+    pub(crate) order: Vec<SortKey>,
     /// The sources that the query reads.
     sources: Vec<Source>,
 }
@@ -46,8 +49,16 @@ impl Program {
             }
             sources.push(source.clone());
         }
-        let program = Self { query: query.clone(), sink: sink.cloned(), outputs, sources };
+        let program =
+            Self { query: query.clone(), sink: sink.cloned(), outputs, order: Vec::new(), sources };
         // Building the operators checks their expressions, by the very code that will run them.
+        crate::worker::rehearse(&program)?;
+        Ok(program)
+    }
+
+    /// Gives the final rows of a table this order, over the columns of the sink.
+    pub fn ordered_by(self, order: &[SortKey]) -> Result<Self, StepError> {
+        let program = Self { order: order.to_vec(), ..self };
         crate::worker::rehearse(&program)?;
         Ok(program)
     }

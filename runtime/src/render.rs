@@ -53,7 +53,8 @@ pub(crate) fn render_query(
         if let Some((output, readers)) = outlets.take_if(|_| index + 1 == steps.len()) {
             for (outlet, emit) in [(readers, Emit::EveryChange), (output, emit)] {
                 if let Some(outlet) = outlet {
-                    sink::render(&mut site, &edge, program.sink.as_ref(), emit, outlet);
+                    sink::render(&mut site, &edge, program, emit, outlet)
+                        .map_err(|e| step.error(e))?;
                 }
             }
         }

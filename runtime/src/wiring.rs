@@ -12,7 +12,7 @@ pub enum Emit {
     /// At most one update for each key and epoch.
     #[default]
     Batched,
-    /// The rows that are left when the input ends, in order of key.
+    /// The rows that are left when the input ends, in order.
     Final,
 }
 

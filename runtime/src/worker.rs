@@ -7,13 +7,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::Thread;
 use std::time::Duration;
 
+use millrace_columns::Batch;
 use millrace_plans::StepError;
 use timely::communication::Allocator;
 use timely::{CommunicationConfig, WorkerConfig};
 
 use crate::input::Feeds;
 use crate::registry::Registry;
-use crate::{Emit, Extent, Input, Monitor, Program, Reject, SavedState, Ticks, Wiring};
+use crate::{
+    Emit, Epoch, Extent, Input, Monitor, Outlet, Program, Reject, SavedState, Ticks, Wiring,
+};
 
 /// Expressions are evaluated by recursion, and may be hundreds of levels high.
 const STACK_BYTES: usize = 64 << 20;
@@ -138,11 +141,15 @@ pub(crate) fn rehearse(program: &Program) -> Result<(), StepError> {
         fn rejected(&mut self, _: Vec<Reject>) {}
         fn failed(&mut self, _: String) {}
     }
+    impl Outlet for Deaf {
+        fn rows(&mut self, _: Batch) {}
+        fn progress(&mut self, _: Option<Epoch>) {}
+    }
     let wiring = Wiring {
-        emit: Emit::EveryChange,
+        emit: Emit::Final,
         end_closes_windows: false,
         resumed: false,
-        output: None,
+        output: Some(Box::new(Deaf)),
         readers: None,
         monitor: Box::new(Deaf),
     };

@@ -140,3 +140,19 @@ fn options_that_contradict_each_other_are_a_usage_error() {
         sandbox.run(&format!("run app.sql {options}")).failure(2);
     }
 }
+
+#[test]
+fn a_select_shows_its_final_rows_in_the_order_that_it_asks_for() {
+    let shown = |select: &str| {
+        let sql = format!("CREATE STREAM orders (id INT KEY, item STRING, amount INT); {select};");
+        let sandbox = sandbox(&sql, &[("orders.csv", ORDERS)]);
+        let table = sandbox.run("run app.sql --input orders.csv --workers 3").success();
+        table.lines().skip(2).map(|row| row.replace(' ', "")).collect::<Vec<_>>()
+    };
+    assert_eq!(shown("SELECT id FROM orders ORDER BY amount DESC"), ["4", "1", "3", "2"]);
+    assert_eq!(shown("SELECT item FROM orders ORDER BY -id LIMIT 3"), ["tea", "jam", "jam"]);
+    assert_eq!(
+        shown("SELECT item, SUM(amount) AS total FROM orders GROUP BY item ORDER BY total DESC"),
+        ["tea|12", "jam|3"]
+    );
+}

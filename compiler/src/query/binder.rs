@@ -45,6 +45,8 @@ pub(super) struct Outputs {
     pub key: RecordKey,
     /// The rows are windows that are written once, which ksqlDB still calls a table.
     pub emits_final: bool,
+    /// The order in which a bare SELECT shows its final rows.
+    pub order: Vec<SortKey>,
     pub span: Span,
 }
 
@@ -111,7 +113,10 @@ impl<'a> Binder<'a> {
             let error = Diagnostic::error("limit-in-persistent-query", limit.span, message);
             self.dialect_refusals.push(error.with_help("add ORDER BY to keep the leading rows"));
         }
-        if let (Some(first), None, None) = (query.order_by.first(), query.limit, query.offset) {
+        let has_final_rows = target == Target::User && query.emit.is_none();
+        if let (Some(first), None, None) = (query.order_by.first(), query.limit, query.offset)
+            && !has_final_rows
+        {
             let error = Diagnostic::unsupported(first.expr.span, "ORDER BY without LIMIT");
             self.errors.push(error.with_help("a result that keeps changing has no order of rows"));
         }
@@ -121,7 +126,8 @@ impl<'a> Binder<'a> {
             errors.append(&mut self.dialect_refusals);
         }
         match bound {
-            Ok(Selection { node, outputs }) if errors.is_empty() => {
+            Ok(Selection { node, mut outputs }) if errors.is_empty() => {
+                outputs.order.retain(|_| has_final_rows);
                 return Ok((node, outputs, ends_after));
             }
             Ok(_) => {}
@@ -170,6 +176,7 @@ impl<'a> Binder<'a> {
                     Ok((selection, order))
                 }
             })?;
+        selection.outputs.order = order.clone();
         if limit.is_some() || query.offset.is_some() {
             let offset = query.offset.map_or(0, |offset| offset.count);
             let origin = self.origin("limit", limit.map_or(query.span, |limit| limit.span));

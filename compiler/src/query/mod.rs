@@ -22,7 +22,7 @@ mod subquery;
 pub(crate) mod tests;
 mod with;
 
-use millrace_plans::{KeyWindow, SourceColumn, SourceKind, Step};
+use millrace_plans::{KeyWindow, SortKey, SourceColumn, SourceKind, Step};
 
 use self::binder::Binder;
 use crate::logical::Plan;
@@ -56,6 +56,7 @@ pub(crate) fn plan(
         leftmost_source,
         key_is_inferred: beyond_dialect,
         shown: result.shown,
+        order: result.order,
         limit,
         warnings,
     })
@@ -88,6 +89,8 @@ pub(crate) struct PlannedQuery {
     pub key_is_inferred: bool,
     /// For [`Target::User`], the columns that were selected, in order.
     pub shown: Vec<String>,
+    /// For [`Target::User`], the order of its final rows.
+    pub order: Vec<SortKey>,
     /// For [`Target::User`], a LIMIT without ORDER BY.
     pub limit: Option<u64>,
     /// What the user should know, though the query is valid.

@@ -1,8 +1,8 @@
 //! Decides what records a query writes: stream or table, and which columns are the key.
 
 use millrace_plans::{
-    ColumnRole, Expr, KeyWindow, Projection, ROWOFFSET, ROWPARTITION, ROWTIME, SourceColumn,
-    SourceKind, SqlType, WINDOWEND, WINDOWSTART,
+    ColumnRole, Expr, KeyWindow, Projection, ROWOFFSET, ROWPARTITION, ROWTIME, SortKey,
+    SourceColumn, SourceKind, SqlType, WINDOWEND, WINDOWSTART,
 };
 
 use super::Target;
@@ -20,6 +20,7 @@ pub(super) struct Records {
     pub columns: Vec<SourceColumn>,
     pub window: Option<KeyWindow>,
     pub shown: Vec<String>,
+    pub order: Vec<SortKey>,
     pub sink: Sink,
 }
 
@@ -47,6 +48,7 @@ pub(super) fn describe(
     let kind = kind(&plan.root, &outputs, target, beyond_dialect)?;
     let mut shown: Vec<_> = outputs.items.iter().map(|item| item.name.clone()).collect();
     take_bounds(&mut outputs, target, beyond_dialect);
+    let order = select_sort_columns(&mut outputs);
     let selects =
         |window: &WindowKey| outputs.items.iter().any(|item| window.bounds.contains(&item.id));
     let bounds_selected = outputs.key.window.as_ref().is_some_and(selects);
@@ -95,7 +97,27 @@ pub(super) fn describe(
         consolidate: (has_passing_states && !append_only).then_some(key_names),
     };
     let window = key.window.map(|key| KeyWindow { bounds_selected, ..key.window });
-    Ok((plan, Records { kind, columns, window, shown, sink }))
+    Ok((plan, Records { kind, columns, window, shown, order, sink }))
+}
+
+/// The order by the names of the result's columns. What it needs is selected, though not shown.
+fn select_sort_columns(outputs: &mut Outputs) -> Vec<SortKey> {
+    let Outputs { items, order, span, .. } = outputs;
+    let by_name = |key: &SortKey| {
+        if items.iter().all(|item| item.id != key.column) {
+            let name = unused_name("ORDER", |name| items.iter().any(|item| item.name == name));
+            items.push(Item {
+                name,
+                id: key.column.clone(),
+                span: *span,
+                is_untyped_null: false,
+                is_from_star: false,
+            });
+        }
+        let item = items.iter().find(|item| item.id == key.column).expect("it is selected now");
+        SortKey { column: item.name.clone(), ..key.clone() }
+    };
+    order.iter().map(by_name).collect()
 }
 
 /// The key columns and then the other items, with the id of each.
@@ -124,7 +146,8 @@ fn kind(
 ) -> Result<SourceKind, Diagnostic> {
     let is_table = !root.facts.append_only || (outputs.emits_final && !beyond_dialect);
     let (message, help) = match target {
-        Target::User if is_table => return Ok(SourceKind::Table),
+        // Only a table is held until the end, when its rows can be put in order.
+        Target::User if is_table || !outputs.order.is_empty() => return Ok(SourceKind::Table),
         Target::User => return Ok(SourceKind::Stream),
         Target::Sink(SourceKind::Stream) if is_table => (
             "this query's result is a table, because its rows can change",

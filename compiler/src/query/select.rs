@@ -79,7 +79,13 @@ impl Binder<'_> {
             key.window.take_if(|window| !window.bounds.iter().all(|id| columns.contains(id)));
             node = node.then(Operation::Distinct(columns), self.origin("distinct", select.span));
         }
-        let outputs = Outputs { items, key, emits_final: emit_final.is_some(), span: select.span };
+        let outputs = Outputs {
+            items,
+            key,
+            emits_final: emit_final.is_some(),
+            order: Vec::new(),
+            span: select.span,
+        };
         Ok((Selection { node, outputs }, sort_keys))
     }
 

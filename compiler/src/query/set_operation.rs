@@ -42,7 +42,13 @@ impl Binder<'_> {
         let key = RecordKey { columns: columns.collect(), window: None, is_replaced: false };
         Ok(Selection {
             node,
-            outputs: Outputs { items, key, emits_final: false, span: operation.span },
+            outputs: Outputs {
+                items,
+                key,
+                emits_final: false,
+                order: Vec::new(),
+                span: operation.span,
+            },
         })
     }
 

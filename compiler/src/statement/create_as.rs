@@ -55,7 +55,14 @@ impl Execution<'_> {
         settle_key_wrapping(&mut result.key_format, &keys);
         let is_pull = query.emit.is_none();
         let query = self.query(name.clone(), QueryKind::Select, &name, planned.steps);
-        let select = Select { query, result, shown: planned.shown, limit: planned.limit, is_pull };
+        let select = Select {
+            query,
+            result,
+            shown: planned.shown,
+            order: planned.order,
+            limit: planned.limit,
+            is_pull,
+        };
         Ok(Outcome::Select(Box::new(select)))
     }
 

@@ -270,7 +270,12 @@ impl SegmentBuilder {
     pub(crate) fn finish(self) -> Segment {
         let mut segment = Segment { blocks: self.blocks.finish(), ..self.segment };
         let mut entries = std::mem::take(&mut segment.entries);
-        entries.sort_by(|a, b| segment.compare(a, b));
+        // Prefixes settle most of the order without a look at the blocks, and rows of one key
+        // mostly arrive in order.
+        entries.sort_by_key(|entry| entry.prefix);
+        for alike in entries.chunk_by_mut(|a, b| a.prefix == b.prefix) {
+            alike.sort_by(|a, b| segment.compare(a, b));
+        }
         if !segment.rules.append_only {
             let equal_rows = entries.chunk_by(|a, b| segment.compare(a, b).is_eq());
             let sums = equal_rows.filter_map(|updates| {

@@ -5,7 +5,7 @@ use millrace_columns::packed::{Rows, read_int, unpack, write_int};
 use millrace_columns::{Batch, Flags, null_column};
 use millrace_plans::{Column, Expire, Shape};
 
-use super::{ascending, pack_keys, without_null_values};
+use super::{Order, pack_keys, without_null_values};
 use crate::Epoch;
 use crate::dataflow::{Effects, Operator, Schedule, StreamTime, Timeline};
 use crate::render::{Edge, Rendered, Site};
@@ -20,6 +20,7 @@ pub(crate) fn render<'s>(site: &mut Site<'s, '_>, step: &Expire, input: &Edge<'s
     let types = input.arrow_types();
     let operator = Expirer {
         key_types: key.iter().map(|&column| types[column].clone()).collect(),
+        order: Order::ascending(input.columns(), &key),
         key: key.clone(),
         columns: input.columns().to_vec(),
         ttl_ms: step.ttl_ms,
@@ -36,6 +37,7 @@ struct Expirer {
     key: Vec<usize>,
     key_types: Vec<DataType>,
     columns: Vec<Column>,
+    order: Order,
     ttl_ms: i64,
     keys: Keyed<Deadline>,
     timers: Timers,
@@ -62,7 +64,7 @@ impl Expirer {
         for (&at, column) in self.key.iter().zip(unpack(&self.key_types, keys.iter())) {
             columns[at] = column;
         }
-        let order = ascending(&columns, &self.columns, &self.key);
+        let order = self.order.keys(&columns);
         let mut effects = Effects::default();
         for (row, &due) in dues.iter().enumerate() {
             effects.push_sorted(timeline.reached(due), due, Flags::NULL_VALUE, |path| {

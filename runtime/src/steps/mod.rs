@@ -9,6 +9,7 @@ pub(crate) mod expire;
 pub(crate) mod explode;
 pub(crate) mod filter;
 pub(crate) mod join;
+mod order;
 pub(crate) mod project;
 pub(crate) mod recurse;
 pub(crate) mod running;
@@ -25,9 +26,9 @@ use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_buffer::NullBuffer;
 use millrace_columns::packed::{Packer, Rows, same};
-use millrace_columns::sortable::{Direction, SortKeys};
 use millrace_columns::{Batch, Flags};
-use millrace_plans::{Column, Expiry};
+use millrace_plans::Expiry;
+use order::Order;
 
 use crate::render::Edge;
 
@@ -55,11 +56,6 @@ fn null_keys(batch: &Batch, key: &[usize]) -> Option<NullBuffer> {
         NullBuffer::union(all.as_ref(), batch.columns[column].nulls())
     };
     key.iter().fold(None, union).filter(|nulls| nulls.null_count() > 0)
-}
-
-/// Ascending sort keys over the columns at `key`.
-fn ascending<'a>(arrays: &'a [ArrayRef], columns: &'a [Column], key: &[usize]) -> SortKeys<'a> {
-    SortKeys::new(key.iter().map(|&at| (&arrays[at], &columns[at].ty, Direction::default())))
 }
 
 fn take(column: &dyn Array, rows: &UInt32Array) -> ArrayRef {

@@ -3,21 +3,22 @@
 use arrow_schema::DataType;
 use millrace_columns::packed::{read_int, unpack, write_int};
 use millrace_columns::{Batch, Flags};
-use millrace_plans::{Column, Shape, Source, SourceKind};
+use millrace_plans::{Shape, Source, SourceKind};
 
-use super::{ascending, pack_keys, whole_rows};
+use super::{Order, pack_keys, whole_rows};
 use crate::dataflow::{Effects, Operator, Schedule};
 use crate::render::{Edge, Site};
 use crate::state::{KeyIds, Keyed, Record, Records, StateLog};
-use crate::{Emit, Epoch, Outlet};
+use crate::{Emit, Epoch, Outlet, Program};
 
 pub(crate) fn render<'s>(
     site: &mut Site<'s, '_>,
     result: &Edge<'s>,
-    sink: Option<&Source>,
+    program: &Program,
     emit: Emit,
     outlet: Box<dyn Outlet>,
-) {
+) -> Result<(), String> {
+    let sink = program.sink.as_ref();
     let key = sink.map(Source::key_indexes).unwrap_or_default();
     let (inlet, mode) = match (sink.map(|sink| sink.kind), emit) {
         (None, _) => (result.in_place(), Mode::Silent),
@@ -29,8 +30,11 @@ pub(crate) fn render<'s>(
         (_, Emit::EveryChange) => (result.together(&key).0, Mode::EveryChange),
         (_, Emit::Batched) => (result.together(&key).0, Mode::Batched),
         (_, Emit::Final) => {
-            let (columns, types) = (result.columns().to_vec(), result.arrow_types());
-            (result.by_key(&key), Mode::Final(Table { rows: Keyed::default(), columns, types }))
+            let mut order =
+                Order::new(&program.order, &sink.map(Source::record_columns).unwrap_or_default())?;
+            order.then_ascending(result.columns(), &key);
+            let table = Table { rows: Keyed::default(), types: result.arrow_types(), order };
+            (result.by_key(&key), Mode::Final(table))
         }
     };
     let is_final = matches!(mode, Mode::Final(_));
@@ -38,6 +42,7 @@ pub(crate) fn render<'s>(
     // No step's name starts with a slash, and the state does not belong to the last step.
     let name = if is_final { "/final" } else { "/sink" };
     site.stateful_as(name.to_owned(), vec![inlet], schedule, Sink { key, mode, outlet });
+    Ok(())
 }
 
 struct Sink {
@@ -62,7 +67,7 @@ impl Operator for Sink {
             Mode::Batched => last_of_each_key(batch, &self.key),
             Mode::Final(table) => {
                 table.apply(&batch, &self.key);
-                if epoch == Epoch::END { table.drain(&self.key) } else { Batch::default() }
+                if epoch == Epoch::END { table.drain() } else { Batch::default() }
             }
         };
         if !records.is_empty() {
@@ -127,8 +132,8 @@ fn with_tombstones(mut batch: Batch) -> Batch {
 /// The rows of a table that is written only at the end: for each key, a timestamp and a row.
 struct Table {
     rows: Keyed<Vec<u8>>,
-    columns: Vec<Column>,
     types: Vec<DataType>,
+    order: Order,
 }
 
 impl Table {
@@ -148,12 +153,12 @@ impl Table {
         }
     }
 
-    fn drain(&mut self, key: &[usize]) -> Batch {
+    fn drain(&mut self) -> Batch {
         let held = std::mem::take(&mut self.rows);
         let mut rows: Vec<&[u8]> = held.iter().map(|(_, row)| &row[..]).collect();
         let timestamps: Vec<i64> = rows.iter_mut().map(|row| read_int(row).unwrap_or(0)).collect();
         let columns = unpack(&self.types, rows);
-        let order = ascending(&columns, &self.columns, key);
+        let order = self.order.keys(&columns);
         let mut effects = Effects::default();
         for (row, timestamp) in timestamps.into_iter().enumerate() {
             effects.push_sorted(0, timestamp, Flags::NONE, |path| order.write(row, path));

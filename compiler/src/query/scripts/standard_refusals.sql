@@ -5,7 +5,7 @@ SELECT id FROM orders UNION SELECT name FROM customers;
 SELECT region, (SELECT manager FROM regions r WHERE manager = c.id) FROM customers c GROUP BY region;
 SELECT (SELECT MAX(c.id) FROM regions) FROM customers c;
 
-SELECT * FROM orders ORDER BY total;
+SELECT * FROM orders ORDER BY total EMIT CHANGES;
 SELECT id FROM orders ORDER BY 2 LIMIT 1;
 SELECT DISTINCT customer FROM orders ORDER BY total LIMIT 1;
 

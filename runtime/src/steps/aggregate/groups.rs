@@ -7,15 +7,12 @@ use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
 use millrace_columns::packed::{Rows, read_int, unpack, write_int};
 use millrace_columns::{Batch, Flags, arrow_type};
-use millrace_functions::Failure;
 use millrace_plans::{Aggregate, Column, WindowBounds};
 
 use super::Accumulators;
-use crate::dataflow::{Effects, Reporter, StreamTime, Timeline};
+use crate::dataflow::Effects;
 use crate::render::{Edge, Site};
-use crate::steps::drop_late::lateness;
-use crate::steps::{Change, ascending, check_results, pack_keys, take_all};
-use crate::{Epoch, RejectCause};
+use crate::steps::{Change, Order, check_results, pack_keys, take_all};
 
 /// A window's start and end. A step without windows ignores them.
 pub(super) type Bounds = [i64; 2];
@@ -293,7 +290,8 @@ impl Groups {
         // Windows that close together come out by start and then key, whichever worker has them.
         let types: Vec<DataType> = self.key_columns.iter().map(|c| arrow_type(&c.ty)).collect();
         let keys = unpack(&types, std::mem::take(&mut self.closed_keys).iter());
-        let order = ascending(&keys, &self.key_columns, &Vec::from_iter(0..keys.len()));
+        let order = Order::ascending(&self.key_columns, &Vec::from_iter(0..keys.len()));
+        let order = order.keys(&keys);
         let effects = effects.with_suffixes(|row, path| {
             write_int(bounds[row][0], path);
             order.write(row, path);
@@ -325,47 +323,5 @@ impl Groups {
         let group = Group { bounds: [start, end], timestamp, rows, present: true, touched: false };
         self.groups[slot as usize] = group;
         self.accumulators.load(slot, bytes);
-    }
-}
-
-/// What the windowed aggregates share: stream time, and the rows that it has left behind.
-pub(super) struct Closing {
-    pub grace_ms: i64,
-    pub time: [StreamTime; 1],
-    end_closes_windows: bool,
-    late: Vec<Failure>,
-    reporter: Reporter,
-}
-
-impl Closing {
-    pub(super) fn new(site: &Site, grace_ms: i64) -> Self {
-        let (end_closes_windows, reporter) = (site.end_closes_windows, site.reporter.clone());
-        Self { grace_ms, time: Default::default(), end_closes_windows, late: Vec::new(), reporter }
-    }
-
-    /// Takes in an epoch's clock.
-    pub(super) fn begin(&mut self, epoch: Epoch, clock: &Batch) -> Timeline {
-        let timeline = self.time[0].advance(clock);
-        if epoch == Epoch::END && self.end_closes_windows {
-            self.time[0].now = i64::MAX;
-        }
-        timeline
-    }
-
-    pub(super) fn note_late(&mut self, batch: &Batch, row: usize, now: i64) {
-        self.late.push(Failure { row, message: lateness(batch.timestamps[row], now) });
-    }
-
-    /// Reports the epoch's late rows, and gives its results.
-    pub(super) fn finish(
-        &mut self,
-        epoch: Epoch,
-        groups: &mut Groups,
-        batch: &Batch,
-        timeline: &Timeline,
-    ) -> Result<Batch, String> {
-        self.reporter.reject(batch, RejectCause::Late, std::mem::take(&mut self.late));
-        let rises = if epoch == Epoch::END { timeline.with_end() } else { timeline.rises.clone() };
-        groups.finish(batch, &rises)
     }
 }

@@ -4,15 +4,20 @@
 //! of actions, which each accumulator then runs over its own flat state in one tight loop.
 
 mod accumulators;
+mod closing;
 mod groups;
 mod sessions;
 mod unwindowed;
 mod windows;
 
 pub(super) use accumulators::Accumulators;
+use closing::Closing;
 use groups::Groups;
 use millrace_columns::Batch;
 use millrace_plans::{Aggregate, Column, Expr, Shape, WindowBounds};
+use sessions::Sessions;
+use unwindowed::Unwindowed;
+use windows::Windows;
 
 use super::{null_keys, without_null_values};
 use crate::RejectCause;
@@ -34,29 +39,23 @@ pub(crate) fn render<'s>(
                 key.is_empty() && owner(&[], site.scope.peers()) == site.scope.index();
             let initial_row = owns_only_row && !site.resumed;
             let schedule = Schedule { at_start: initial_row, at_end: false };
-            let operator = unwindowed::Unwindowed::new(groups, initial_row);
+            let operator = Unwindowed::new(groups, initial_row);
             site.stateful(vec![rows.by_key(&key)], schedule, operator)
         }
         Some(window) => {
             let inlets = vec![rows.by_key(&key), site.clock(&rows.batches)];
             let schedule =
                 Schedule { at_start: false, at_end: window.emit_final && site.end_closes_windows };
-            let closing = groups::Closing::new(site, window.grace_ms);
-            let windows = |groups, closing, size, advance| {
-                windows::Windows::new(groups, closing, size, advance)
-            };
+            let closing = Closing::new(site, window.grace_ms);
             match window.bounds {
-                WindowBounds::Tumbling { size_ms } => {
-                    site.stateful(inlets, schedule, windows(groups, closing, size_ms, size_ms))
+                WindowBounds::Tumbling { size_ms: size_ms @ advance_ms }
+                | WindowBounds::Hopping { size_ms, advance_ms } => {
+                    let operator = Windows::new(groups, closing, size_ms, advance_ms);
+                    site.stateful(inlets, schedule, operator)
                 }
-                WindowBounds::Hopping { size_ms, advance_ms } => {
-                    site.stateful(inlets, schedule, windows(groups, closing, size_ms, advance_ms))
+                WindowBounds::Session { gap_ms } => {
+                    site.stateful(inlets, schedule, Sessions::new(groups, closing, gap_ms))
                 }
-                WindowBounds::Session { gap_ms } => site.stateful(
-                    inlets,
-                    schedule,
-                    sessions::Sessions::new(groups, closing, gap_ms),
-                ),
             }
         }
     };

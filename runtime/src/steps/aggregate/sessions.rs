@@ -3,7 +3,7 @@
 use millrace_columns::Batch;
 use smallvec::SmallVec;
 
-use super::groups::{Closing, Groups};
+use super::{Closing, Groups};
 use crate::Epoch;
 use crate::dataflow::{Operator, StreamTime, Timeline};
 use crate::state::{Keyed, Record, Records, StateLog, Timer, Timers};

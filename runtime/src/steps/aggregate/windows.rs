@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use millrace_columns::Batch;
 
-use super::groups::{Bounds, Closing, Groups};
+use super::Closing;
+use super::groups::{Bounds, Groups};
 use crate::Epoch;
 use crate::dataflow::{Operator, StreamTime};
 use crate::state::{Keyed, Record, Records, StateLog};

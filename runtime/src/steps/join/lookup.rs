@@ -1,6 +1,7 @@
 //! Joins a stream to an arrangement as it stands when each row arrives.
 
 use millrace_columns::Batch;
+use millrace_columns::packed::write_int;
 use millrace_functions::Failure;
 use millrace_plans::{JoinKind, LookupJoin};
 
@@ -68,7 +69,7 @@ impl Operator for Lookup {
                 // A row with a single result keeps its path, which is the common case.
                 let suffix = |path: &mut Vec<u8>| {
                     if found.len() > 1 {
-                        millrace_columns::packed::write_int(branch as i64, path);
+                        write_int(branch as i64, path);
                     }
                 };
                 matches.pair(LEFT, row as u32, other);

@@ -2,8 +2,9 @@
 
 use arrow_array::ArrayRef;
 use millrace_columns::packed::Rows;
+use millrace_columns::sortable::SortKeys;
 use millrace_columns::{Batch, Flags};
-use millrace_plans::{Column, Join, JoinKind, JoinTimestamp};
+use millrace_plans::{Join, JoinKind, JoinTimestamp};
 
 use super::side::asked_about;
 use super::{
@@ -13,7 +14,7 @@ use crate::Epoch;
 use crate::dataflow::{Operator, Schedule, StreamTime};
 use crate::render::{Edge, Rendered, Site};
 use crate::state::{KeyIds, Record, Records, StateLog};
-use crate::steps::{Change, ascending, changes, check_results};
+use crate::steps::{Change, Order, changes, check_results};
 
 pub(crate) fn render<'s>(
     site: &mut Site<'s, '_>,
@@ -34,8 +35,7 @@ pub(crate) fn render<'s>(
     let rules = Rules {
         kind: step.kind,
         timestamp: step.timestamp,
-        left_primary_key: primary_key,
-        left_columns: left.columns().to_vec(),
+        left_primary_key: primary_key.map(|key| Order::ascending(left.columns(), &key)),
     };
     let operator = Maintained { rules, sides, layout, times: Default::default() };
     let batches = site.stateful(inlets, Schedule::default(), operator);
@@ -53,8 +53,7 @@ struct Maintained {
 struct Rules {
     kind: JoinKind,
     timestamp: JoinTimestamp,
-    left_primary_key: Option<Vec<usize>>,
-    left_columns: Vec<Column>,
+    left_primary_key: Option<Order>,
 }
 
 impl Operator for Maintained {
@@ -174,7 +173,7 @@ impl Replay<'_> {
 
         let sorted =
             self.rules.left_primary_key.as_ref().filter(|_| side == RIGHT && others.len() > 1);
-        let sorted = sorted.map(|key| by_key(self.left, &self.rules.left_columns, key, others));
+        let sorted = sorted.map(|key| sorted_rows(&key.keys(self.left), others));
         for (branch, &other) in (first_branch..).zip(sorted.as_deref().unwrap_or(others)) {
             let timestamp = match self.rules.timestamp {
                 JoinTimestamp::Greater if other != NO_ROW => {
@@ -197,9 +196,7 @@ impl Replay<'_> {
     }
 }
 
-/// `rows` in the order of the columns at `key`.
-fn by_key(arrays: &[ArrayRef], columns: &[Column], key: &[usize], rows: &[u32]) -> Vec<u32> {
-    let order = ascending(arrays, columns, key);
+fn sorted_rows(order: &SortKeys, rows: &[u32]) -> Vec<u32> {
     let mut keys = Rows::default();
     rows.iter().for_each(|&row| keys.push_with(|out| order.write(row as usize, out)));
     let mut sorted: Vec<(&[u8], u32)> = keys.iter().zip(rows.iter().copied()).collect();

@@ -150,7 +150,11 @@ impl<'a> SideRows<'a> {
     pub(super) fn apply(&mut self, key: u32, row: usize) {
         let Some(mut rows) = self.live.get_mut(key as usize).and_then(Option::take) else { return };
         let (weight, row) = (self.batch.flags_at(row).weight(), row as u32);
+        let is_latest = |rows: &[u32]| {
+            rows.last().is_none_or(|&last| self.timestamp(last) <= self.timestamp(row))
+        };
         let after = |rows: &[u32]| match self.append_only {
+            true if is_latest(rows) => rows.len(),
             true => rows.partition_point(|&other| self.timestamp(other) <= self.timestamp(row)),
             false => rows.partition_point(|&other| self.bytes(other) <= self.bytes(row)),
         };

@@ -6,13 +6,12 @@ use std::collections::BTreeSet;
 use arrow_schema::DataType;
 use millrace_columns::packed::{read_bytes, read_int, unpack, write_bytes, write_int};
 use millrace_columns::{Batch, Flags};
-use millrace_plans::Column;
 
 use super::{LEFT, Layout, Matches, NO_ROW, RIGHT, Side};
 use crate::dataflow::Timeline;
 use crate::render::Edge;
 use crate::state::{Key, Keyed, StateLog};
-use crate::steps::ascending;
+use crate::steps::Order;
 
 pub(super) struct Unmatched {
     sides: [Waiting; 2],
@@ -25,9 +24,9 @@ struct Waiting {
     rows: Keyed<Vec<Vec<u8>>>,
     /// The keys of `rows`, by timestamp.
     timers: BTreeSet<(i64, Key)>,
-    columns: Vec<Column>,
     types: Vec<DataType>,
-    key: Vec<usize>,
+    /// By join key.
+    order: Order,
 }
 
 /// A timestamp, then a join key.
@@ -44,9 +43,8 @@ impl Unmatched {
             wait_ms: waits[side],
             rows: Keyed::default(),
             timers: BTreeSet::new(),
-            columns: edges[side].columns().to_vec(),
             types: sides[side].types.clone(),
-            key: sides[side].key.clone(),
+            order: Order::ascending(edges[side].columns(), &sides[side].key),
         };
         Self { sides: [RIGHT, LEFT].map(waiting) }
     }
@@ -77,14 +75,13 @@ impl Unmatched {
     }
 
     /// The padded rows that are due at stream time `now`. Those that one rise releases come by
-    /// timestamp, side and key, after what `branch` writes.
+    /// timestamp, side and key, before the results of the row that is the rise.
     pub(super) fn release(
         &mut self,
         now: i64,
         timeline: &Timeline,
         rises: &Batch,
         layout: &Layout,
-        branch: impl Fn(&mut Vec<u8>),
     ) -> Batch {
         let due = self.sides.each_mut().map(|side| side.take_due(now));
         let columns = [RIGHT, LEFT].map(|side| {
@@ -92,12 +89,12 @@ impl Unmatched {
         });
         let mut matches = Matches::default();
         for (side, waiting) in self.sides.iter().enumerate() {
-            let order = ascending(&columns[side], &waiting.columns, &waiting.key);
+            let order = waiting.order.keys(&columns[side]);
             for (row, &(timestamp, arrival, _)) in due[side].iter().enumerate() {
                 matches.pair(side, row as u32, NO_ROW);
                 let rise = timeline.reached(waiting.due(timestamp));
                 matches.effects.push_sorted(rise, timestamp, Flags::NONE, |path| {
-                    branch(path);
+                    write_int(-1, path);
                     write_int(timestamp, path);
                     write_int(side as i64, path);
                     order.write(row, path);

@@ -1,7 +1,7 @@
 //! Joins two streams where their timestamps are close, as Kafka Streams does.
 
-use millrace_columns::packed::write_int;
 use millrace_columns::{Batch, Flags};
+use millrace_functions::Failure;
 use millrace_plans::WindowJoin;
 
 use super::lookup::reject_null_keys;
@@ -14,7 +14,7 @@ use crate::dataflow::{Operator, Reporter, Schedule, StreamTime, Timeline, prefix
 use crate::render::{Edge, Rendered, Site};
 use crate::state::{KeyIds, Record, Records, StateLog};
 use crate::steps::drop_late::lateness;
-use crate::steps::{check_results, whole_rows, without_null_values};
+use crate::steps::{check_results, null_keys, whole_rows, without_null_values};
 use crate::{Epoch, RejectCause};
 
 pub(crate) fn render<'s>(
@@ -37,7 +37,7 @@ pub(crate) fn render<'s>(
         let batches = site.map(&edge.batches, without_null_values);
         // A row that is dropped for its key does not move stream time.
         let key = side.key.clone();
-        let timed = site.map(&batches, move |batch| match crate::steps::null_keys(&batch, &key) {
+        let timed = site.map(&batches, move |batch| match null_keys(&batch, &key) {
             Some(nulls) => batch.with_columns(Vec::new()).retain(|row| nulls.is_valid(row)),
             None => batch,
         });
@@ -171,10 +171,7 @@ impl Operator for Windowed {
                     None => matches.push(cause, [row as u32, NO_ROW], timestamp, Flags::NONE, 0),
                 }
             } else if id != NO_KEY && timestamp < own_time.saturating_sub(self.retention_ms) {
-                late[side].push(millrace_functions::Failure {
-                    row,
-                    message: lateness(timestamp, own_time),
-                });
+                late[side].push(Failure { row, message: lateness(timestamp, own_time) });
             }
         }
         for (side, late) in late.into_iter().enumerate().filter(|(side, _)| !self.padded[*side]) {
@@ -194,9 +191,7 @@ impl Operator for Windowed {
             true => (prefix_paths(joined, 0), timeline.with_end(), i64::MAX),
             false => (joined, timeline.rises.clone(), self.times[BOTH].now),
         };
-        // A row that moves stream time releases the waiting rows before its own results.
-        let padded =
-            unmatched.release(now, &timeline, &rises, &self.layout, |path| write_int(-1, path));
+        let padded = unmatched.release(now, &timeline, &rises, &self.layout);
         Ok(Batch::merge([padded, joined].into_iter().filter(|batch| !batch.is_empty()).collect()))
     }
 

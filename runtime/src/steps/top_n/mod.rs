@@ -8,12 +8,11 @@ use std::sync::Arc;
 use arrow_array::Int64Array;
 use arrow_schema::DataType;
 use millrace_columns::packed::{Rows, read_bytes, read_int, unpack, write_bytes, write_int};
-use millrace_columns::sortable::{Direction, SortKeys};
 use millrace_columns::{Batch, Flags};
-use millrace_plans::{SqlType, TopN};
+use millrace_plans::TopN;
 use partition::{Entry, Partition, Rules};
 
-use super::{Lifetime, changes, check_results, pack_keys, whole_rows, without_null_values};
+use super::{Lifetime, Order, changes, check_results, pack_keys, whole_rows, without_null_values};
 use crate::Epoch;
 use crate::dataflow::{Effects, Operator, Schedule, StreamTime};
 use crate::render::{Edge, Rendered, Site};
@@ -21,14 +20,7 @@ use crate::state::{Key, Keyed, Record, Records, StateLog};
 
 pub(crate) fn render<'s>(site: &mut Site<'s, '_>, step: &TopN, input: &Edge<'s>) -> Rendered<'s> {
     let key = input.indexes(&step.partition)?;
-    let mut order = Vec::new();
-    for sort in &step.order {
-        let (column, direction) = (
-            input.index(&sort.column)?,
-            Direction { descending: sort.descending, nulls_first: sort.nulls_first },
-        );
-        order.push((column, input.columns()[column].ty.clone(), direction));
-    }
+    let order = Order::new(&step.order, input.columns())?;
     let lifetime = Lifetime::new(step.expiry.as_ref(), input)?;
     let mut inlets = vec![input.by_key(&key)];
     inlets.extend(lifetime.map(|_| site.clock(&input.batches)));
@@ -50,7 +42,7 @@ pub(crate) fn render<'s>(site: &mut Site<'s, '_>, step: &TopN, input: &Edge<'s>)
 
 struct Leaders {
     key: Vec<usize>,
-    order: Vec<(usize, SqlType, Direction)>,
+    order: Order,
     rules: Rules,
     types: Vec<DataType>,
     every_change: bool,
@@ -126,8 +118,7 @@ impl Operator for Leaders {
         let batch = if self.expires_keys { batch } else { without_null_values(batch) };
         let (keys, rows) = (pack_keys(&batch, &self.key), whole_rows(&batch));
         let mut sort_keys = Rows::with_capacity(batch.len(), 16 * batch.len());
-        let order =
-            SortKeys::new(self.order.iter().map(|(at, ty, way)| (&batch.columns[*at], ty, *way)));
+        let order = self.order.keys(&batch.columns);
         (0..batch.len()).for_each(|row| sort_keys.push_with(|out| order.write(row, out)));
 
         let (rules, lifetime) = (self.rules, self.lifetime);
