@@ -22,6 +22,9 @@ pub(crate) struct Arguments {
     check: bool,
     #[command(flatten)]
     sources: Sources,
+    #[cfg(feature = "kafka")]
+    #[command(flatten)]
+    connections: crate::kafka::Connections,
 }
 
 const EXAMPLE: &str = "Examples:
@@ -29,7 +32,9 @@ const EXAMPLE: &str = "Examples:
   millrace compile sources.sql app.sql --out plans --check";
 
 pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error> {
-    let Arguments { out, check, sources } = arguments;
+    let Arguments { out, check, sources, .. } = arguments;
+    #[cfg(feature = "kafka")]
+    let (sources, _) = arguments.connections.open(None, sources, messages)?;
     let application = sources.compile_for_plans(messages)?;
     if check {
         let changes = directory::changes(&out, &application).map_err(Error::failed)?;

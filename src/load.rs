@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use millrace_compiler::Options;
-use millrace_connectors::Topics;
+use millrace_connectors::{SchemaStore, Topics};
 use millrace_engine::{FileEnvironment, read_sql_file};
 use millrace_plans::{Application, Select, directory};
 
@@ -26,6 +27,9 @@ pub(crate) struct Sources {
     /// A JSON file that stands in for the broker and the schema registry
     #[arg(long, value_name = "FILE")]
     topics: Option<PathBuf>,
+    /// The registry that the command has connected to, if any.
+    #[arg(skip)]
+    pub(crate) schemas: Option<Arc<dyn SchemaStore>>,
 }
 
 /// A valid application.
@@ -77,7 +81,11 @@ impl Sources {
         let topics = self.topics()?;
         let (properties, variables) = (self.properties.clone(), self.variables.clone());
         let options = Options { properties, variables, runs_selects };
-        let compiled = millrace_compiler::compile(&files, &options, &FileEnvironment::new(&topics));
+        let environment = FileEnvironment::new(&topics);
+        let compiled = millrace_compiler::compile(&files, &options, &environment);
+        if let Some(failure) = environment.failure() {
+            return Err(Error::failed(failure));
+        }
         for diagnostic in &compiled.diagnostics {
             messages.diagnostic(diagnostic, &compiled.files);
         }
@@ -89,7 +97,9 @@ impl Sources {
     }
 
     fn topics(&self) -> Result<Topics, Error> {
-        let Some(path) = &self.topics else { return Ok(Topics::default()) };
+        let Some(path) = &self.topics else {
+            return Ok(self.schemas.clone().map(Topics::with_schemas).unwrap_or_default());
+        };
         let name = path.display();
         let text = fs::read_to_string(path)
             .map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;

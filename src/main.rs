@@ -4,6 +4,8 @@ mod compile;
 mod describe;
 mod error;
 mod explain;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod load;
 mod messages;
 mod run;

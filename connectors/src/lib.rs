@@ -35,7 +35,9 @@ pub use file::{
     RowWriter, data_file_stem,
 };
 pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
-pub use schema::{LocalSchemas, SchemaStore, StoredSchema, infer_columns, schema_of, subject};
+pub use schema::{
+    LocalSchemas, SchemaStore, StoredSchema, infer_columns, schema_of, subject, written_schema,
+};
 pub use topic::TopicCodec;
 pub use topics::{Topic, Topics};
 

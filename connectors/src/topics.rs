@@ -1,5 +1,6 @@
 //! The `--topics` file, which stands in for the broker and the schema registry.
 
+use std::fmt;
 use std::sync::Arc;
 
 use millrace_plans::{FormatName, RegisteredSchema, SchemaReference};
@@ -9,10 +10,10 @@ use serde_json::Value as Json;
 use crate::schema::{LocalSchemas, SchemaStore, StoredSchema, subject};
 
 /// The topics that exist and their registered schemas. The default has none.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone)]
 pub struct Topics {
     topics: Vec<Topic>,
-    schemas: Arc<LocalSchemas>,
+    schemas: Arc<dyn SchemaStore>,
     from_file: bool,
 }
 
@@ -27,7 +28,24 @@ pub struct Topic {
     pub replicas: u32,
 }
 
+impl Default for Topics {
+    fn default() -> Self {
+        Self::with_schemas(Arc::new(LocalSchemas::default()))
+    }
+}
+
+impl fmt::Debug for Topics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.topics).finish()
+    }
+}
+
 impl Topics {
+    /// The schemas of a registry, and no knowledge of topics.
+    pub fn with_schemas(schemas: Arc<dyn SchemaStore>) -> Self {
+        Self { topics: Vec::new(), schemas, from_file: false }
+    }
+
     /// Reads the text of a topics file.
     pub fn parse(text: &str) -> Result<Self, String> {
         let entries: Vec<Entry> = serde_json::from_str(text).map_err(|error| error.to_string())?;

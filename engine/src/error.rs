@@ -37,6 +37,9 @@ pub enum RunError {
     /// A record was rejected, and the plan or [`crate::OnError::Fail`] forbids going on.
     #[error("{0}")]
     Rejected(String),
+    /// A broker or the schema registry refuses, or does not fit the application.
+    #[error("{0}")]
+    Broker(String),
     /// The data directory cannot be read or written.
     #[error(transparent)]
     Store(#[from] StoreError),

@@ -16,6 +16,8 @@ mod collector;
 mod error;
 mod input;
 mod job;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod merge;
 mod outlets;
 mod output;
@@ -34,6 +36,8 @@ pub use checkpoint::{Checkpoint, Store, StoreError, resident_bytes};
 pub use error::RunError;
 pub use input::{Binding, Bookmark, InputPath, Inputs};
 pub use job::{Job, Sink};
+#[cfg(feature = "kafka")]
+pub use kafka::{Deployment, KafkaOptions};
 pub use millrace_runtime::{Emit, MAX_EPOCH_RECORDS};
 pub use output::{Commit, Destination, Encoder, Guarantee, Outputs, Prepared, sink_files};
 pub use rejects::{Cause, Rejected};

@@ -1,22 +1,42 @@
 //! Answers the compiler's questions from the topics file, the codecs and the file system.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use millrace_compiler::{Environment, RecordPart, SqlFile, TopicInfo, TopicSchema};
-use millrace_connectors::{StoredSchema, Topics, check_format, infer_columns, subject};
+use millrace_connectors::{
+    SchemaStore, StoredSchema, Topics, check_format, infer_columns, subject,
+};
 use millrace_plans::{Column, Format, RegisteredSchema};
 
 use crate::sql_file::read_sql_file;
 
-/// The world as files describe it, for compiling with no broker and no registry.
+/// The world as files and a store of schemas describe it, for compiling with no broker.
 pub struct FileEnvironment {
     topics: Topics,
+    failure: OnceLock<String>,
 }
 
 impl FileEnvironment {
     /// An environment in which these topics and schemas exist.
     pub fn new(topics: &Topics) -> Self {
-        Self { topics: topics.clone() }
+        Self { topics: topics.clone(), failure: OnceLock::new() }
+    }
+
+    /// Why the store could not answer, if it could not. The compiler has then been told that a
+    /// schema does not exist, and its results must be thrown away.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+
+    fn find_schema(
+        &self,
+        find: impl FnOnce(&dyn SchemaStore) -> Result<Option<StoredSchema>, String>,
+    ) -> Option<StoredSchema> {
+        if self.failure().is_some() {
+            return None;
+        }
+        find(&*self.topics.schemas()).map_err(|cause| self.failure.set(cause)).ok()?
     }
 }
 
@@ -33,13 +53,13 @@ impl Environment for FileEnvironment {
     /// The id is left out: it differs between registries, and in a plan it means that the SQL
     /// chose the schema to write with.
     fn latest_schema(&self, topic: &str, part: RecordPart) -> Option<TopicSchema> {
-        let latest = self.topics.schemas().latest(&subject(topic, part == RecordPart::Key));
-        let StoredSchema { format, schema } = latest.ok()??;
+        let subject = subject(topic, part == RecordPart::Key);
+        let StoredSchema { format, schema } = self.find_schema(|store| store.latest(&subject))?;
         Some(TopicSchema { format, schema: RegisteredSchema { id: None, ..schema } })
     }
 
     fn schema_by_id(&self, id: i32) -> Option<TopicSchema> {
-        let StoredSchema { format, schema } = self.topics.schemas().by_id(id).ok()??;
+        let StoredSchema { format, schema } = self.find_schema(|store| store.by_id(id))?;
         Some(TopicSchema { format, schema })
     }
 

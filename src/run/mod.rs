@@ -1,6 +1,8 @@
-//! `millrace run`: an application over files or a pipe.
+//! `millrace run`: an application over files, a pipe or Kafka.
 
 mod durability;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod report;
 mod tables;
 
@@ -12,7 +14,7 @@ use clap::ValueEnum;
 use millrace_connectors::FileFormat;
 use millrace_engine::{
     Binding, Emit, Guarantee, Inputs, Job, MAX_EPOCH_RECORDS, OnError, Outputs, RunError,
-    RunOptions, run_supervised, sink_files,
+    RunOptions, Supervision, run_supervised, sink_files,
 };
 
 use self::durability::Durability;
@@ -68,6 +70,9 @@ pub(crate) struct Arguments {
     batch_size: u32,
     #[command(flatten)]
     durability: Durability,
+    #[cfg(feature = "kafka")]
+    #[command(flatten)]
+    kafka: kafka::Kafka,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -102,6 +107,13 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
     if arguments.output_format.is_some() && arguments.directory().is_none() {
         return Err(Error::Usage("--output-format needs a directory as --output".to_owned()));
     }
+    #[cfg(feature = "kafka")]
+    return kafka::run(arguments, messages);
+    #[cfg(not(feature = "kafka"))]
+    run_on_files(&arguments, messages)
+}
+
+fn run_on_files(arguments: &Arguments, messages: Messages) -> Result<(), Error> {
     let loaded = arguments.sources.load(messages)?;
     let job = Job::new(&loaded.application, &loaded.selects, &loaded.topics)?;
     if job.sinks().is_empty() {
@@ -115,19 +127,31 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
         messages.warning("input", warning);
     }
     arguments.refuse_overwriting(&job, &inputs)?;
-    let options = arguments.options();
     let supervision = arguments.durability.supervision(arguments.durability.has_data_dir())?;
     arguments.warn_of_weak_guarantees(&job, &inputs, messages);
-    let mut reporter = Reporter::new(messages, &inputs, arguments.dead_letter.is_some());
-    let mut outputs = arguments.outputs(&job, &inputs, &reporter)?;
-    if let Some(path) = &arguments.dead_letter {
-        outputs.add_dead_letters(path);
-    }
-    let outcome = run_supervised(&job, inputs, outputs, options, supervision, &mut reporter);
-    Ok(reporter.finish(outcome)?)
+    arguments.execute(&job, inputs, None, supervision, messages)
 }
 
 impl Arguments {
+    /// Runs `job`. Its sinks go to `topics` if there are any, and else where the options say.
+    fn execute(
+        &self,
+        job: &Job,
+        inputs: Inputs,
+        topics: Option<Outputs<'static>>,
+        supervision: Supervision,
+        messages: Messages,
+    ) -> Result<(), Error> {
+        let mut reporter = Reporter::new(messages, &inputs, self.dead_letter.is_some());
+        let mut outputs = self.outputs(job, &inputs, topics, &reporter)?;
+        if let Some(path) = &self.dead_letter {
+            outputs.add_dead_letters(path);
+        }
+        let outcome =
+            run_supervised(job, inputs, outputs, self.options(), supervision, &mut reporter);
+        Ok(reporter.finish(outcome)?)
+    }
+
     fn options(&self) -> RunOptions {
         let count = |count: usize| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
@@ -163,8 +187,10 @@ impl Arguments {
         &self,
         job: &Job,
         inputs: &Inputs,
+        topics: Option<Outputs<'static>>,
         reporter: &Reporter,
     ) -> Result<Outputs<'static>, RunError> {
+        let shows_all = self.output.is_none() && topics.is_none();
         let mut outputs = match self.directory() {
             _ if self.discard => return Ok(Outputs::default()),
             Some(path) => Outputs::files(job, path, self.file_format(), self.options().emit)?,
@@ -172,10 +198,10 @@ impl Arguments {
                 reporter.give_way_to_results();
                 return Ok(Outputs::envelopes(job, STANDARD_OUTPUT, io::stdout()));
             }
-            None => Outputs::default(),
+            None => topics.unwrap_or_default(),
         };
         let sinks = job.sinks().iter().enumerate();
-        let shown = sinks.filter(|(_, sink)| self.output.is_none() || sink.selected.is_some());
+        let shown = sinks.filter(|(_, sink)| shows_all || sink.selected.is_some());
         let shown: Vec<_> = shown.collect();
         if !shown.is_empty() {
             reporter.give_way_to_results();

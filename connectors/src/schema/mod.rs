@@ -113,9 +113,7 @@ pub(crate) fn check_pinned_schema(format: &Format, columns: &[Column]) -> Result
 pub fn schema_of(source: &Source, is_key: bool) -> Option<Json> {
     let format = if is_key { &source.key_format } else { &source.value_format };
     let language = schema_language(format.name)?;
-    let in_part =
-        |it: &&SourceColumn| if is_key { it.is_key() } else { it.role == ColumnRole::Value };
-    let columns: Vec<_> = source.columns.iter().filter(in_part).map(SourceColumn::column).collect();
+    let columns = part_columns(source, is_key);
     let text = match &format.schema {
         Some(schema) => schema.text.clone(),
         None if columns.is_empty() => return None,
@@ -125,6 +123,22 @@ pub fn schema_of(source: &Source, is_key: bool) -> Option<Json> {
         FormatName::Protobuf => Some(Json::String(text)),
         _ => serde_json::from_str(&text).ok(),
     }
+}
+
+/// The schema that the keys or values of `source` are written with.
+pub fn written_schema(source: &Source, is_key: bool) -> Result<StoredSchema, String> {
+    let format = if is_key { &source.key_format } else { &source.value_format };
+    let schema = match pinned(format) {
+        Some(schema) => schema.clone(),
+        None => implied_schema(format, &part_columns(source, is_key), &source.name, is_key)?,
+    };
+    Ok(StoredSchema { format: format.name, schema })
+}
+
+fn part_columns(source: &Source, is_key: bool) -> Vec<Column> {
+    let in_part =
+        |it: &&SourceColumn| if is_key { it.is_key() } else { it.role == ColumnRole::Value };
+    source.columns.iter().filter(in_part).map(SourceColumn::column).collect()
 }
 
 /// The schema that the SQL chose by id. One without an id only supplied the columns: as in

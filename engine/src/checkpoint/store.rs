@@ -65,6 +65,11 @@ impl Store {
         Ok(Self { directory, _lock: lock, committed: None, staged: None, takes_changes: false })
     }
 
+    /// The id of the newest checkpoint, though it may be only staged. It changes nothing.
+    pub fn newest_id(&self) -> Result<Option<u64>, StoreError> {
+        Ok(self.list()?.iter().map(|file| file.id).max())
+    }
+
     /// Verifies and gives the latest checkpoint, and removes what a crash left unfinished.
     ///
     /// `committed` is the id in the last transaction of the output, if it has transactions. After

@@ -13,7 +13,7 @@ use super::{
     Bookmark, ChunkReader, DecodedChunk, Feed, NextChunk, Precedence, RawChunk, cannot_seek,
     parse_place,
 };
-use crate::rejects::{Cause, Rejecter, Rejection};
+use crate::rejects::{Cause, Location, Rejecter, Rejection};
 use crate::signal::lock;
 use crate::source::ReadSource;
 use crate::{Job, RunError};
@@ -146,8 +146,8 @@ impl RawChunk for Envelopes {
         chunk
     }
 
-    fn line(&self, record: usize) -> u64 {
-        self.chunk.line(record)
+    fn location<'a>(&'a self, input: &'a str, record: usize) -> Location<'a> {
+        Location::Line { input, line: self.chunk.line(record) }
     }
 
     fn bytes(&self, record: usize) -> &[u8] {

@@ -10,7 +10,7 @@ use super::{
     Bookmark, ChunkReader, DecodedChunk, Feed, NextChunk, Precedence, RawChunk, parse_place,
 };
 use crate::job::codec;
-use crate::rejects::Rejecter;
+use crate::rejects::{Location, Rejecter};
 use crate::relay::Relay;
 use crate::{Job, RunError};
 
@@ -121,8 +121,8 @@ impl RawChunk for Inserted {
     }
 
     /// The number of the row among all that the script inserts.
-    fn line(&self, record: usize) -> u64 {
-        record as u64 + 1
+    fn location<'a>(&'a self, input: &'a str, record: usize) -> Location<'a> {
+        Location::Line { input, line: record as u64 + 1 }
     }
 
     fn bytes(&self, _: usize) -> &[u8] {

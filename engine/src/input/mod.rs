@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::rejects::Rejection;
+use crate::rejects::{Location, Rejection};
 use crate::signal::{Signal, lock};
 use crate::{Job, RunError};
 
@@ -61,6 +61,15 @@ impl Inputs {
         let mut inputs = Self::inserted(job, false)?;
         let input = inputs.measure(input);
         inputs.feeds.push(envelopes::feed(job, name, input)?);
+        Ok(inputs)
+    }
+
+    /// A feed of unknown size whose records may be long in coming. Its end closes nothing.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn live(job: &Job, feed: Feed) -> Result<Self, RunError> {
+        let mut inputs = Self::inserted(job, false)?;
+        inputs.sizes.push((None, Arc::default()));
+        inputs.feeds.push(feed.live_if(true));
         Ok(inputs)
     }
 
@@ -183,8 +192,8 @@ fn cannot_seek(name: &str) -> RunError {
 pub(crate) trait RawChunk: Send + Sync {
     /// Does the costly part of reading. Any worker may call it, while others decode other chunks.
     fn decode(&self) -> DecodedChunk;
-    /// The line on which a record starts, counted from 1.
-    fn line(&self, record: usize) -> u64;
+    /// Where a record is in the feed that is called `input`.
+    fn location<'a>(&'a self, input: &'a str, record: usize) -> Location<'a>;
     /// A record's bytes.
     fn bytes(&self, record: usize) -> &[u8];
     /// Where the feed goes on after the first `taken` records of this chunk.

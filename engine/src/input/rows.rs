@@ -11,6 +11,7 @@ use super::{
     parse_place,
 };
 use crate::RunError;
+use crate::rejects::Location;
 use crate::source::ReadSource;
 
 pub(super) fn feed(name: String, input: Input, read: Arc<ReadSource>) -> Result<Feed, RunError> {
@@ -77,8 +78,8 @@ impl RawChunk for Rows {
         DecodedChunk { len, batches: vec![(0, batch)], rejections }
     }
 
-    fn line(&self, record: usize) -> u64 {
-        self.chunk.line(record)
+    fn location<'a>(&'a self, input: &'a str, record: usize) -> Location<'a> {
+        Location::Line { input, line: self.chunk.line(record) }
     }
 
     fn bytes(&self, record: usize) -> &[u8] {

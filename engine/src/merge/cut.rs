@@ -9,7 +9,7 @@ use millrace_columns::Batch;
 use millrace_runtime::Epoch;
 
 use super::lane::{Chunk, Cursor, Lane};
-use crate::rejects::Rejection;
+use crate::rejects::{Location, Rejection};
 
 pub(crate) struct Cut {
     pub(crate) epoch: Epoch,
@@ -142,8 +142,8 @@ pub(crate) fn origin_of(cuts: &[Arc<Cut>], position: u64) -> Option<Origin<'_>> 
 }
 
 impl<'a> Origin<'a> {
-    pub(crate) fn line(self) -> u64 {
-        self.chunk.raw.line(self.record)
+    pub(crate) fn location(self, input: &'a str) -> Location<'a> {
+        self.chunk.raw.location(input, self.record)
     }
 
     pub(crate) fn bytes(self) -> &'a [u8] {

@@ -6,6 +6,7 @@ use millrace_runtime::Epoch;
 use super::{Merger, origin_of};
 use crate::collector::FINISHED;
 use crate::input::{Bookmark, DecodedChunk, Feed, NextChunk, Precedence, RawChunk};
+use crate::rejects::Location;
 use crate::signal::Signal;
 
 /// Records that are nothing but their times, from the line after `lines_before`.
@@ -20,8 +21,8 @@ impl RawChunk for Times {
         DecodedChunk { len: self.times.len(), batches, rejections: Vec::new() }
     }
 
-    fn line(&self, record: usize) -> u64 {
-        (self.lines_before + record + 1) as u64
+    fn location<'a>(&'a self, input: &'a str, record: usize) -> Location<'a> {
+        Location::Line { input, line: (self.lines_before + record + 1) as u64 }
     }
 
     fn bytes(&self, _: usize) -> &[u8] {
@@ -81,7 +82,8 @@ fn merged(files: &[File], workers: usize, batch_size: usize) -> Vec<(u64, (usize
                 for (&position, &time) in rows.positions.iter().zip(&rows.timestamps) {
                     let origin = origin_of(&turn.cuts, position).unwrap();
                     assert_eq!(origin.feed, feed);
-                    records.push((position, (feed, origin.line(), time)));
+                    let (_, line) = origin.location("").input_and_line();
+                    records.push((position, (feed, line, time)));
                 }
             });
         }

@@ -39,7 +39,8 @@ pub(crate) fn rows(log: &ReadSource, rejected: &[Rejected]) -> Batch {
 
 fn row(rejected: &Rejected, query: Option<&str>, time: i64) -> Vec<Value> {
     let logger = query.map_or("processing".to_owned(), |query| format!("processing.{query}"));
-    let position = rejected.place().map_or(Value::Null, |(input, line)| {
+    let position = rejected.location().map_or(Value::Null, |location| {
+        let (input, line) = location.input_and_line();
         Value::Struct(vec![text(input), Value::Bigint(line as i64)])
     });
     vec![

@@ -9,6 +9,7 @@ use std::fmt;
 pub(crate) use dead_letter::dead_letter;
 use millrace_plans::explain::printable;
 use millrace_runtime::{Reject, RejectCause};
+use serde::Serialize;
 
 use crate::Job;
 use crate::input::Feed;
@@ -107,6 +108,41 @@ impl Rejection {
     }
 }
 
+/// Where a record is, in the terms of its input.
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Location<'a> {
+    /// The line on which it starts, counted from 1.
+    Line { input: &'a str, line: u64 },
+    #[cfg(feature = "kafka")]
+    Offset { topic: &'a str, partition: i32, offset: i64 },
+}
+
+impl Location<'_> {
+    /// The two fields that the processing log has for it. Kafka's tools name a partition this way.
+    pub(crate) fn input_and_line(self) -> (String, u64) {
+        match self {
+            Self::Line { input, line } => (input.to_owned(), line),
+            #[cfg(feature = "kafka")]
+            Self::Offset { topic, partition, offset } => {
+                (format!("{topic}-{partition}"), offset.cast_unsigned())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Location<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line { input, line } => write!(f, "{input}, line {line}"),
+            #[cfg(feature = "kafka")]
+            Self::Offset { topic, partition, offset } => {
+                write!(f, "topic {topic}, partition {partition}, offset {offset}")
+            }
+        }
+    }
+}
+
 /// A rejected record. Finding its line takes work, which is done only on request.
 #[derive(Clone, Copy)]
 pub struct Rejected<'a> {
@@ -127,10 +163,9 @@ impl<'a> Rejected<'a> {
         &self.rejection.message
     }
 
-    /// The input and the line, from 1, of the record behind it. The end of the input and constant
-    /// rows have none.
-    fn place(&self) -> Option<(&'a str, u64)> {
-        self.origin.map(|origin| (self.feeds[origin.feed].name.as_str(), origin.line()))
+    /// Where the record behind it is. The end of the input and constant rows are nowhere.
+    fn location(&self) -> Option<Location<'a>> {
+        self.origin.map(|origin| origin.location(&self.feeds[origin.feed].name))
     }
 
     /// That record as it is in the input.
@@ -142,8 +177,8 @@ impl<'a> Rejected<'a> {
 /// One line: the place, the query if it is one query's trouble, the cause and the details.
 impl fmt::Display for Rejected<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some((input, line)) = self.place() {
-            write!(f, "{input}, line {line}: ")?;
+        if let Some(location) = self.location() {
+            write!(f, "{location}: ")?;
         }
         if let Rejecter::Query(query) = self.rejection.by {
             write!(f, "query {}: ", self.job.queries[query].id)?;

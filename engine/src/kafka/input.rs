@@ -1,0 +1,223 @@
+//! All the input topics as one feed, which the reader has merged by event time.
+//!
+//! Only the feed's own thread waits for the brokers or the registry. So in an outage the workers
+//! finish what they have, and checkpoints go on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use millrace_columns::Batch;
+use millrace_connectors::{Record, SchemaStore};
+use millrace_kafka::{Cluster, Offsets, Partition, ReadOptions, Reader};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::topics::registry_parts;
+use crate::input::{ChunkReader, DecodedChunk, Feed, NextChunk, Precedence, RawChunk};
+use crate::rejects::{Cause, Location, Rejecter, Rejection};
+use crate::source::ReadSource;
+use crate::{Bookmark, Job, RunError};
+
+/// What messages and checkpoints call the feed.
+pub(super) const FEED: &str = "Kafka";
+
+/// How long the reader may wait for records before it looks after its connections.
+const POLL: Duration = Duration::from_millis(100);
+
+pub(super) fn feed(job: &Job, cluster: Cluster, options: ReadOptions) -> Result<Feed, RunError> {
+    let (mut topics, mut sources) = (Vec::new(), Vec::new());
+    for name in &options.topics {
+        let readers: Vec<_> = job.sources_on(name).cloned().collect();
+        let timed = readers.iter().find(|read| read.source.timestamp.is_some());
+        let clock = timed.map(|read| ReadSource::new(read.index, &read.source, &[], &job.topics));
+        let first_reader = sources.len();
+        sources.extend(readers.iter().map(|read| read.index));
+        topics.push(Topic { name: name.clone(), readers, first_reader, clock: clock.transpose()? });
+    }
+    let (topics, schemas) = (topics.into(), job.topics.schemas());
+    let reader = TopicsReader { cluster, options, topics, schemas, reader: None };
+    Ok(Feed::new(FEED.to_owned(), sources, Precedence::Stream, reader))
+}
+
+/// The offsets in a [`Bookmark::place`], which is stored as `{"topic": {"partition": offset}}`.
+pub(super) fn offsets_at(place: &Value) -> Result<Offsets, RunError> {
+    let topics = BTreeMap::<String, BTreeMap<i32, i64>>::deserialize(place).map_err(|error| {
+        RunError::Binding(format!("the checkpoint's offsets are unreadable: {error}"))
+    })?;
+    let offsets = topics.into_iter().flat_map(|(topic, offsets)| {
+        offsets
+            .into_iter()
+            .map(move |(index, offset)| (Partition { topic: topic.clone(), index }, offset))
+    });
+    Ok(offsets.collect())
+}
+
+fn place_of(offsets: &Offsets) -> Value {
+    let mut topics = BTreeMap::<&str, BTreeMap<i32, i64>>::new();
+    for (partition, &offset) in offsets {
+        topics.entry(&partition.topic).or_default().insert(partition.index, offset);
+    }
+    json!(topics)
+}
+
+struct Topic {
+    name: String,
+    readers: Vec<Arc<ReadSource>>,
+    /// The index in [`Feed::sources`] of the first of them.
+    first_reader: usize,
+    /// Decodes only the column that has the event time, if a column has.
+    clock: Option<ReadSource>,
+}
+
+impl Topic {
+    /// A record that has no time is going to be rejected, and need not wait for that.
+    fn event_times(&self, records: &[Record]) -> Vec<i64> {
+        let Some(clock) = &self.clock else {
+            return records.iter().map(|it| it.timestamp).collect();
+        };
+        let mut decoded = clock.codec.decode(records, &clock.wanted);
+        decoded.batch.positions = (0..records.len() as u64).collect();
+        let batch = clock.admit(decoded, &mut Vec::new());
+        let mut times = vec![i64::MIN; records.len()];
+        for (&record, &time) in batch.positions.iter().zip(&batch.timestamps) {
+            times[record as usize] = time;
+        }
+        times
+    }
+
+    /// Brings the schemas that `records` name into the store's cache.
+    fn fetch_schemas(&self, records: &[Record], schemas: &dyn SchemaStore) -> Result<(), RunError> {
+        for is_key in self.readers.iter().flat_map(|read| registry_parts(&read.source)) {
+            let id = |record: &Record| match if is_key { &record.key } else { &record.value }
+                .as_deref()?
+            {
+                [0, rest @ ..] => rest.first_chunk().copied().map(i32::from_be_bytes),
+                _ => None,
+            };
+            let mut ids: Vec<i32> = records.iter().filter_map(id).collect();
+            ids.sort_unstable();
+            ids.dedup();
+            ids.into_iter()
+                .try_for_each(|id| schemas.by_id(id).map(drop))
+                .map_err(RunError::Broker)?;
+        }
+        Ok(())
+    }
+}
+
+struct TopicsReader {
+    cluster: Cluster,
+    options: ReadOptions,
+    topics: Arc<[Topic]>,
+    schemas: Arc<dyn SchemaStore>,
+    /// Opened by the first read, when it is known where to start.
+    reader: Option<Reader>,
+}
+
+impl ChunkReader for TopicsReader {
+    fn next_chunk(&mut self) -> NextChunk {
+        let Self { cluster, options, topics, schemas, reader } = self;
+        let reader = match reader {
+            Some(reader) => reader,
+            None => reader.insert(Reader::open(cluster, options.clone())?),
+        };
+        let merged = loop {
+            match reader.read(POLL, &mut |topic, records| topics[topic].event_times(records))? {
+                Some(merged) if merged.is_empty() => {}
+                Some(merged) => break merged,
+                None => return Ok(None),
+            }
+        };
+        let mut chunk = Chunk {
+            topics: topics.clone(),
+            records: vec![Vec::new(); topics.len()],
+            order: Vec::with_capacity(merged.len()),
+            after: reader.offsets(),
+        };
+        for (topic, record) in merged {
+            chunk.order.push((topic, chunk.records[topic].len()));
+            chunk.records[topic].push(record);
+        }
+        for (topic, records) in topics.iter().zip(&chunk.records) {
+            topic.fetch_schemas(records, &**schemas)?;
+        }
+        Ok(Some(Box::new(chunk)))
+    }
+
+    /// A partition that a topic has gained since the checkpoint starts at its first record.
+    fn resume(&mut self, place: &Value) -> Result<(), RunError> {
+        let offsets = offsets_at(place)?;
+        let is_resumed = |topic: &str| offsets.keys().any(|partition| partition.topic == topic);
+        self.options.start.retain(|partition, _| !is_resumed(&partition.topic));
+        self.options.start.extend(offsets);
+        Ok(())
+    }
+}
+
+struct Chunk {
+    topics: Arc<[Topic]>,
+    /// For each topic, its records.
+    records: Vec<Vec<Record>>,
+    /// The merged order, as indexes into `records`.
+    order: Vec<(usize, usize)>,
+    /// The offsets to go on from after all of the chunk.
+    after: Offsets,
+}
+
+impl Chunk {
+    fn record(&self, index: usize) -> (&str, &Record) {
+        let (topic, record) = self.order[index];
+        (&self.topics[topic].name, &self.records[topic][record])
+    }
+}
+
+impl RawChunk for Chunk {
+    fn decode(&self) -> DecodedChunk {
+        let mut chunk = DecodedChunk { len: self.order.len(), ..DecodedChunk::default() };
+        let mut positions = vec![Vec::new(); self.topics.len()];
+        (0..).zip(&self.order).for_each(|(position, (topic, _))| positions[*topic].push(position));
+        for ((topic, records), positions) in self.topics.iter().zip(&self.records).zip(positions) {
+            let readers =
+                (topic.first_reader..).zip(&topic.readers).filter(|_| !records.is_empty());
+            for (index, read) in readers {
+                let mut decoded = read.codec.decode(records, &read.wanted);
+                decoded.batch.positions = positions.clone().into();
+                let batch = read.admit(decoded, &mut chunk.rejections);
+                chunk.batches.push((index, reject_timeless(batch, read, &mut chunk.rejections)));
+            }
+        }
+        chunk
+    }
+
+    fn location<'a>(&'a self, _: &'a str, record: usize) -> Location<'a> {
+        let (topic, &Record { partition, offset, .. }) = self.record(record);
+        Location::Offset { topic, partition, offset }
+    }
+
+    fn bytes(&self, record: usize) -> &[u8] {
+        self.record(record).1.value.as_deref().unwrap_or_default()
+    }
+
+    fn bookmark(&self, taken: usize) -> Bookmark {
+        let mut offsets = self.after.clone();
+        for (topic, record) in (taken..self.order.len()).rev().map(|index| self.record(index)) {
+            offsets.insert(
+                Partition { topic: topic.to_owned(), index: record.partition },
+                record.offset,
+            );
+        }
+        Bookmark { place: place_of(&offsets), skip: 0 }
+    }
+}
+
+/// Kafka lets a record have no timestamp, and a row needs one.
+fn reject_timeless(batch: Batch, read: &ReadSource, rejections: &mut Vec<Rejection>) -> Batch {
+    let (times, by) = (batch.timestamps.clone(), Rejecter::Source(read.index));
+    let before = rejections.len();
+    for (&position, _) in batch.positions.iter().zip(&times).filter(|(_, time)| **time < 0) {
+        let message = "the record has no timestamp".to_owned();
+        rejections.push(Rejection::new(position, by, Cause::Timestamp, message));
+    }
+    if rejections.len() == before { batch } else { batch.retain(|row| times[row] >= 0) }
+}

@@ -1,0 +1,148 @@
+//! librdkafka's producer, with our placement of keys and with waiting where it would refuse.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::time::{Duration, Instant};
+
+use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+
+use super::frame::Frame;
+use super::placement::partition_of;
+use crate::client::{self, REQUEST_TIMEOUT, Witness};
+use crate::{Cluster, KafkaError};
+
+/// The `rdkafka` crate's poll always takes its whole timeout, so it gets a short one.
+const POLL: Duration = Duration::from_millis(1);
+
+/// Records without a key go to one partition after another, in runs of this many.
+const KEYLESS_RUN: u64 = 1024;
+
+pub(super) struct Producer {
+    native: BaseProducer<Witness>,
+    cluster: Cluster,
+    targets: HashMap<String, Target>,
+    refreshed: Instant,
+}
+
+struct Target {
+    partitions: u32,
+    keyless_records: u64,
+}
+
+impl Producer {
+    pub(super) fn new(cluster: &Cluster, own: &[(&str, &str)]) -> Result<Self, KafkaError> {
+        let common = [
+            ("enable.idempotence", "true"),
+            ("compression.type", "lz4"),
+            ("delivery.report.only.error", "true"),
+            ("queue.buffering.max.kbytes", "65536"),
+        ];
+        let native = client::create(&cluster.settings, &[&common, own].concat())?;
+        Ok(Self {
+            native,
+            cluster: cluster.clone(),
+            targets: HashMap::new(),
+            refreshed: Instant::now(),
+        })
+    }
+
+    /// Queues the records in `frames`, waiting for room if need be.
+    pub(super) fn send(&mut self, frames: &[u8]) -> Result<(), KafkaError> {
+        if self.refreshed.elapsed() >= self.cluster.refresh_interval() {
+            for (topic, target) in &mut self.targets {
+                target.partitions = self.cluster.partition_count(topic)?;
+            }
+            self.refreshed = Instant::now();
+        }
+        for frame in Frame::all(frames) {
+            let partition = self.place(&frame)?;
+            self.queue(&frame, partition)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the brokers have answered for every record that is queued.
+    pub(super) fn drain(&self) -> Result<(), KafkaError> {
+        let started = Instant::now();
+        while self.native.in_flight_count() > 0 {
+            self.wait(started);
+        }
+        self.check_deliveries()
+    }
+
+    /// Fails if a record has been given up on since the last call.
+    pub(super) fn check_deliveries(&self) -> Result<(), KafkaError> {
+        self.native.poll(Duration::ZERO);
+        let undelivered = self.native.context().take_undelivered();
+        undelivered.map_or(Ok(()), |(code, topic)| Err(self.explain(&topic, code)))
+    }
+
+    fn place(&mut self, frame: &Frame) -> Result<i32, KafkaError> {
+        let target = match self.targets.get_mut(frame.topic) {
+            Some(target) => target,
+            None => {
+                let partitions = self.cluster.partition_count(frame.topic)?;
+                let target = Target { partitions, keyless_records: 0 };
+                self.targets.entry(frame.topic.to_owned()).or_insert(target)
+            }
+        };
+        if let Some(key) = frame.placing_key() {
+            return Ok(partition_of(key, target.partitions));
+        }
+        target.keyless_records += 1;
+        Ok((target.keyless_records / KEYLESS_RUN % u64::from(target.partitions)) as i32)
+    }
+
+    fn queue(&self, frame: &Frame, partition: i32) -> Result<(), KafkaError> {
+        let add = |all: OwnedHeaders, &(key, value)| all.insert(Header::<&[u8]> { key, value });
+        let mut record = BaseRecord {
+            topic: frame.topic,
+            partition: Some(partition),
+            key: frame.key,
+            payload: frame.value,
+            // librdkafka would replace 0 with the time of day, and 1 is closer.
+            timestamp: Some(frame.timestamp.max(1)),
+            headers: (!frame.headers.is_empty())
+                .then(|| frame.headers.iter().fold(OwnedHeaders::new(), add)),
+            delivery_opaque: (),
+        };
+        let mut waiting_since = None;
+        while let Err((error, unsent)) = self.native.send(record) {
+            match client::code_of(&error) {
+                Code::QueueFull => {}
+                // The partition is new, and the producer has not heard of it.
+                Code::UnknownPartition => {
+                    _ = self.native.client().fetch_metadata(Some(frame.topic), REQUEST_TIMEOUT);
+                }
+                code => return Err(self.explain(frame.topic, code)),
+            }
+            self.wait(*waiting_since.get_or_insert_with(Instant::now));
+            record = unsent;
+        }
+        Ok(())
+    }
+
+    fn wait(&self, since: Instant) {
+        self.native.poll(POLL);
+        if since.elapsed() > REQUEST_TIMEOUT {
+            let cause = self.native.context().take_trouble();
+            let cause = cause.as_deref().unwrap_or("the brokers are slow to answer");
+            self.cluster.patience.report_outage(&format!("cannot write to Kafka: {cause}"));
+        }
+    }
+
+    fn explain(&self, topic: &str, code: Code) -> KafkaError {
+        let doing = format!("write to topic `{topic}`");
+        self.native.context().explain(&doing, &NativeError::MessageProduction(code))
+    }
+}
+
+impl Deref for Producer {
+    type Target = BaseProducer<Witness>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.native
+    }
+}
