@@ -60,6 +60,18 @@ fn generated_queries_agree_with_sqlite_after_every_change() {
     }
 }
 
+/// ksqlDB's semantics are wrong by SQLite's lights in small ways, much as a fault would be.
+#[test]
+fn the_oracle_tells_the_two_semantics_apart() {
+    let differs = |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let (mut case, expected) = telling_case(&mut rng);
+        case.sql = case.sql.replace("'standard'", "'ksqldb'");
+        check(&case, &expected, &mut rng).is_err_and(|fault| fault.starts_with("wrong rows"))
+    };
+    assert!((0..DEFAULT_QUERIES).any(differs));
+}
+
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().expect(name))
 }

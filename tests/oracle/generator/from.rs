@@ -42,19 +42,40 @@ impl Generator {
             if !self.spend(35) {
                 break;
             }
-            let mut next = if self.chance(15) { first.clone() } else { self.relation(outer) };
+            let next = if self.chance(15) { first.clone() } else { self.relation(outer) };
             if next.sql == first.sql {
                 self.note(Construct::SelfJoin);
             }
             let shares_columns = joins == 0 && first.is_source() && next.is_source();
-            if next.is_table && !first.is_table {
-                // By its bare name the table would be looked up, as it stood when a row arrived.
-                next.sql = format!("(SELECT * FROM {})", next.sql);
+            let mut next = self.right_side(&first, next);
+            if !shares_columns && self.spend(20) {
+                next = self.nested_join(next);
             }
-            let next = self.aliased(&next);
+            if self.chance(10) {
+                // Last, because the dialects differ on whether a comma binds as tightly as JOIN.
+                input.sql += &format!(", {}", next.sql);
+                input.columns.extend(next.columns);
+                break;
+            }
             input = self.join(input, next, outer, shares_columns);
         }
         self.filtered(input, outer)
+    }
+
+    /// After a stream, a table under its bare name would be looked up as it stood when each record
+    /// arrived. In a subquery it is joined as SQL would.
+    fn right_side(&mut self, left: &Relation, mut right: Relation) -> Input {
+        if right.is_table && !left.is_table {
+            right.sql = format!("(SELECT * FROM {})", right.sql);
+        }
+        self.aliased(&right)
+    }
+
+    fn nested_join(&mut self, right: Input) -> Input {
+        self.note(Construct::NestedJoin);
+        let left = self.aliased_source(true);
+        let Input { sql, columns } = self.join(left, right, &[], false);
+        Input { sql: format!("({sql})"), columns }
     }
 
     pub(super) fn filtered(&mut self, mut input: Input, outer: &[Term]) -> Input {
@@ -85,11 +106,19 @@ impl Generator {
         let right = self.aliased_source(false);
         let [time, other] = [&left, &right].map(|side| &side.columns[0].sql);
         let (before, after) = (self.rng.u8(0..4), self.rng.u8(0..6));
-        let mut on = format!("{other} BETWEEN {time} - {before} AND {time} + {after}");
-        if self.chance(60) {
-            on += &format!(" AND {}", self.link(&left.columns[1..], "=", &right.columns[1..]));
-        }
-        let sql = format!("{} JOIN {}« GRACE PERIOD 0 SECONDS¦» ON {on}", left.sql, right.sql);
+        let range = format!("{other} BETWEEN {time} - {before} AND {time} + {after}");
+        let equality = self.link(&left.columns[1..], "=", &right.columns[1..]);
+        let grace = "GRACE PERIOD 0 SECONDS";
+        let on = match self.rng.u8(0..4) {
+            0 => {
+                self.note(Construct::Within);
+                let within = format!("WITHIN ({before} MILLISECONDS, {after} MILLISECONDS)");
+                format!("«{within} {grace} ON¦ON {range} AND» {equality}")
+            }
+            1 => format!("«{grace} ¦»ON {range}"),
+            _ => format!("«{grace} ¦»ON {range} AND {equality}"),
+        };
+        let sql = format!("{} JOIN {} {on}", left.sql, right.sql);
         Input { sql, columns: [left.columns, right.columns].concat() }
     }
 
@@ -99,6 +128,11 @@ impl Generator {
             let named = unread.unwrap_or_else(|| self.pick(&self.named.clone()));
             self.reads.insert(named.sql.clone());
             named
+        } else if self.spend(5) {
+            self.windows()
+        } else if self.spend(4) {
+            let types = self.types();
+            Relation::result(format!("({})", self.growing_query(&types)), &types, false)
         } else if self.spend(30) {
             self.note(Construct::FromSubquery);
             let types = self.types();
@@ -108,6 +142,19 @@ impl Generator {
             let is_table = self.chance(75);
             self.source(is_table)
         }
+    }
+
+    /// Groups in tumbling windows. What joins or ranks by `c0` may forget those that have closed.
+    fn windows(&mut self) -> Relation {
+        self.note(Construct::Window);
+        let Input { sql, columns } = self.aliased_source(false);
+        let (time, key) = (&columns[0].sql, self.term(Number, &columns[1..]));
+        let (size, aggregate) = (self.rng.u8(3..7), self.aggregate(Number, &columns, ""));
+        let start = format!("{time} / {size} * {size}");
+        let items = format!("«WINDOWSTART¦{start}» AS c0, {key} AS c1, {aggregate} AS c2");
+        let window = format!("WINDOW TUMBLING (SIZE {size} MILLISECONDS, GRACE PERIOD 0 SECONDS)");
+        let groups = format!("«{window} GROUP BY¦GROUP BY {start},» {key}");
+        Relation::result(format!("(SELECT {items} FROM {sql} {groups})"), &[Number; 3], false)
     }
 
     /// A source, whose first column is `id`.

@@ -57,9 +57,9 @@ constructs! {
     FromSubquery ScalarSubquery In NotIn RowIn Exists Correlation
     SubqueryInWhere SubqueryInSelect SubqueryInHaving
     InnerJoin LeftJoin RightJoin FullJoin CrossJoin SelfJoin Using
-    SeveralEqualities Residual Range TimeRange
+    NestedJoin SeveralEqualities Residual Range TimeRange Within Window
     Distinct GroupBy GlobalAggregate DistinctAggregate Filter MinOrMax
-    Union UnionAll Intersect Except IntersectOrExceptAll
+    Union UnionAll Intersect Except IntersectOrExceptAll WithoutFrom
     Limit Offset RowNumber Rank DenseRank Qualify RankInSubquery
     Lag RunningAggregate PartitionAggregate
 }

@@ -115,6 +115,9 @@ impl Generator {
     }
 
     fn set_operation(&mut self, types: &[Type], outer: &[Term]) -> String {
+        if self.chance(15) {
+            return self.set_operation_chain(types, outer);
+        }
         let [left, right] = [(); 2].map(|()| self.query(types, outer));
         if self.chance(20) {
             self.note(Construct::IntersectOrExceptAll);
@@ -134,14 +137,36 @@ impl Generator {
         format!("«¦SELECT * FROM »({left}) {operator} «¦SELECT * FROM »({right})")
     }
 
+    /// Without parentheses, and so without INTERSECT, which SQLite gives the wrong precedence.
+    fn set_operation_chain(&mut self, types: &[Type], outer: &[Term]) -> String {
+        let mut chain = self.select(types, outer);
+        for _ in 0..2 {
+            chain += self.pick(&[" UNION ", " UNION ALL ", " EXCEPT "]);
+            chain += &if self.chance(30) {
+                self.note(Construct::WithoutFrom);
+                let literals: Vec<_> = types.iter().map(|&ty| self.literal(ty)).collect();
+                format!("SELECT {}", select_list(&literals))
+            } else {
+                self.select(types, outer)
+            };
+        }
+        chain
+    }
+
     pub(super) fn limited(&mut self, types: &[Type], outer: &[Term], limit: u8) -> String {
         self.note(Construct::Limit);
-        let query = if self.chance(15) {
-            self.set_operation(types, outer)
-        } else {
-            self.select(types, outer)
+        let mut keys = column_names(types);
+        let query = match self.rng.u8(0..6) {
+            0 => self.set_operation(types, outer),
+            1 | 2 => {
+                let Input { sql, columns } = self.rows_or_groups(outer);
+                keys.push(self.pick(&columns).sql);
+                let items = self.values(types, Scope::plain(&columns));
+                format!("SELECT {} FROM {sql}", select_list(&items))
+            }
+            _ => self.select(types, outer),
         };
-        let order = self.order(column_names(types));
+        let order = self.order(keys);
         let offset = if self.chance(25) {
             self.pick_construct(&[(" OFFSET 1", Construct::Offset)])
         } else {
