@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use millrace_compiler::{Options, SqlFile};
 use millrace_connectors::Topics;
-use millrace_engine::{FileEnvironment, Job, RunOptions, run_on_envelopes};
+use millrace_engine::{Cause, FileEnvironment, Job, RunOptions, run_on_envelopes};
 use millrace_plans::{ColumnRole, Source, SourceKind};
 use serde_json::Value;
 
 use super::case::{Case, Change, Rows, sorted_rows};
 use super::dialect::Dialect;
+use super::generator::Construct;
 
 /// Output is in the order of the input. So a record that is copied from one stream to another
 /// between two changes shows where the results of the first end, even inside a batch.
@@ -31,7 +32,7 @@ pub(super) fn compile(case: &Case) -> Result<Job, String> {
 /// The answer before the first change, and after each.
 pub(super) fn answers(job: &Job, case: &Case, options: RunOptions) -> Result<Vec<Rows>, String> {
     let changes: String = case.changes.iter().map(|change| change.envelope() + TICK).collect();
-    let mut answers = play(job, &format!("{TICK}{changes}"), options)?;
+    let mut answers = play(job, case, &format!("{TICK}{changes}"), options)?;
     if answers.pop().as_ref() != answers.last() {
         return Err("the answer changed after the last record".to_owned());
     }
@@ -40,14 +41,16 @@ pub(super) fn answers(job: &Job, case: &Case, options: RunOptions) -> Result<Vec
 
 pub(super) fn last_answer(job: &Job, case: &Case, options: RunOptions) -> Result<Rows, String> {
     let changes: String = case.changes.iter().map(Change::envelope).collect();
-    Ok(play(job, &changes, options)?.remove(0))
+    Ok(play(job, case, &changes, options)?.remove(0))
 }
 
 /// The answer at each tick, and at the end.
-fn play(job: &Job, envelopes: &str, options: RunOptions) -> Result<Vec<Rows>, String> {
+fn play(job: &Job, case: &Case, envelopes: &str, options: RunOptions) -> Result<Vec<Rows>, String> {
     let (written, summary) = run_on_envelopes(job, envelopes, options)
         .map_err(|error| format!("stopped: {error}\n{options:?}"))?;
-    if !summary.rejections.is_empty() {
+    // A join WITHIN a time is ksqlDB's, which reports the NULL keys that match nothing.
+    let is_due = |cause| cause == Cause::NullKey && case.constructs.contains(&Construct::Within);
+    if !summary.rejections.keys().all(|(_, cause)| is_due(*cause)) {
         return Err(format!("rejected records: {:?}", summary.rejections));
     }
     let sink = &job.sinks().iter().find(|sink| sink.source.name == "ANSWER").unwrap().source;

@@ -91,8 +91,7 @@ pub(super) fn describe(
         beyond_dialect && (key.needs_row_id || !changes_key_by_key(&plan.root));
     let sink = Sink {
         columns: written,
-        rekey: outputs.key.is_replaced
-            || (beyond_dialect && append_only && kind == SourceKind::Table),
+        rekey: outputs.key.is_replaced,
         row_id,
         consolidate: (has_passing_states && !append_only).then_some(key_names),
     };

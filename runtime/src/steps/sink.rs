@@ -41,12 +41,14 @@ pub(crate) fn render<'s>(
     let schedule = Schedule { at_end: is_final, ..Schedule::default() };
     // No step's name starts with a slash, and the state does not belong to the last step.
     let name = if is_final { "/final" } else { "/sink" };
-    site.stateful_as(name.to_owned(), vec![inlet], schedule, Sink { key, mode, outlet });
+    let is_table = sink.is_some_and(|sink| sink.kind == SourceKind::Table);
+    site.stateful_as(name.to_owned(), vec![inlet], schedule, Sink { key, is_table, mode, outlet });
     Ok(())
 }
 
 struct Sink {
     key: Vec<usize>,
+    is_table: bool,
     mode: Mode,
     outlet: Box<dyn Outlet>,
 }
@@ -71,7 +73,7 @@ impl Operator for Sink {
             }
         };
         if !records.is_empty() {
-            self.outlet.rows(with_tombstones(records));
+            self.outlet.rows(if self.is_table { as_table_records(records) } else { records });
         }
         Ok(Batch::default())
     }
@@ -119,11 +121,11 @@ fn last_of_each_key(batch: Batch, key: &[usize]) -> Batch {
 }
 
 /// A retraction that nothing replaces is a deletion. It keeps its values, for outputs that show
-/// which row went.
-fn with_tombstones(mut batch: Batch) -> Batch {
+/// which row went. And a table's row has a key, even if the record that it came from had none.
+fn as_table_records(mut batch: Batch) -> Batch {
     if let Some(flags) = &batch.flags {
         let record =
-            |flags: Flags| if flags.has(Flags::RETRACT) { Flags::NULL_VALUE } else { flags };
+            |flags: Flags| if flags.weight() > 0 { Flags::NONE } else { Flags::NULL_VALUE };
         batch.flags = Flags::column(flags.iter().map(|&bits| record(Flags(bits))));
     }
     batch

@@ -133,14 +133,12 @@ impl Generator {
         self.pick(&COMPARISONS)
     }
 
-    /// An aggregate of `columns`. SQL would give one that reads only outer columns to the outer
-    /// query, so this reads none. `over` is empty, or a clause to go after the call.
-    pub(super) fn aggregate(&mut self, ty: Type, columns: &[Term], over: &str) -> String {
+    /// `scope` must have no outer columns, because SQL gives an aggregate that reads only those to
+    /// the outer query. `over` is empty, or a clause to go after the call.
+    pub(super) fn aggregate(&mut self, ty: Type, scope: Scope, over: &str) -> String {
         if ty == Boolean {
-            return format!("({} > 1)", self.aggregate(Number, columns, over));
+            return format!("({} > 1)", self.aggregate(Number, scope, over));
         }
-        let subqueries = Some(Construct::SubqueryInSelect).filter(|_| over.is_empty());
-        let scope = Scope { own: columns, outer: &[], subqueries };
         let function = match ty {
             Text => self.pick(&["MIN", "MAX"]),
             _ => self.pick(&["COUNT", "COUNT", "COUNT", "SUM", "SUM", "AVG", "MIN", "MAX"]),
@@ -148,7 +146,7 @@ impl Generator {
         if matches!(function, "MIN" | "MAX") {
             self.note(Construct::MinOrMax);
         }
-        let ty = if function == "COUNT" { self.pick(columns).ty } else { ty };
+        let ty = if function == "COUNT" { self.pick(scope.own).ty } else { ty };
         let mut argument = self.value(ty, scope, 1);
         if function == "COUNT" && self.chance(40) {
             argument = "*".to_owned();

@@ -149,7 +149,8 @@ impl Generator {
         self.note(Construct::Window);
         let Input { sql, columns } = self.aliased_source(false);
         let (time, key) = (&columns[0].sql, self.term(Number, &columns[1..]));
-        let (size, aggregate) = (self.rng.u8(3..7), self.aggregate(Number, &columns, ""));
+        let (size, aggregate) =
+            (self.rng.u8(3..7), self.aggregate(Number, Scope::plain(&columns), ""));
         let start = format!("{time} / {size} * {size}");
         let items = format!("«WINDOWSTART¦{start}» AS c0, {key} AS c1, {aggregate} AS c2");
         let window = format!("WINDOW TUMBLING (SIZE {size} MILLISECONDS, GRACE PERIOD 0 SECONDS)");

@@ -66,7 +66,7 @@ impl Generator {
             }
             if self.chance(50) {
                 self.note(Construct::RunningAggregate);
-                return self.aggregate(ty, &columns, &over);
+                return self.aggregate(ty, scope, &over);
             }
             self.note(Construct::Lag);
             let default = format!(", 1, {}", self.literal(ty));
@@ -81,7 +81,7 @@ impl Generator {
         let Input { sql, columns } = self.rows_or_groups(&[]);
         let mut items = self.values(types, Scope::plain(&columns));
         let over = format!(" OVER ({})", self.partition(&columns));
-        items[0] = self.aggregate(types[0], &columns, &over);
+        items[0] = self.aggregate(types[0], Scope::plain(&columns), &over);
         format!("SELECT {} FROM {sql}", select_list(&items))
     }
 

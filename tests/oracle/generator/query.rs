@@ -96,13 +96,17 @@ impl Generator {
         let Input { sql, columns } = self.input(outer);
         let terms = self.aggregates(&columns);
         let scope = Scope::clause(&terms, outer, Construct::SubqueryInSelect);
-        let items = [vec![self.aggregate(types[0], &columns, "")], self.values(&types[1..], scope)];
+        let items = [
+            vec![self.aggregate(types[0], Scope::plain(&columns), "")],
+            self.values(&types[1..], scope),
+        ];
         let having = self.having(&terms, outer, 15);
         format!("SELECT {} FROM {sql}{having}", select_list(&items.concat()))
     }
 
     fn aggregates(&mut self, columns: &[Term]) -> [Term; 3] {
-        let call = |ty| Term::computed(self.aggregate(ty, columns, ""), ty);
+        let scope = Scope::clause(columns, &[], Construct::SubqueryInSelect);
+        let call = |ty| Term::computed(self.aggregate(ty, scope, ""), ty);
         [Number, Number, Text].map(call)
     }
 
