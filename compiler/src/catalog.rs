@@ -60,7 +60,7 @@ impl Catalog {
 
     /// True if `source` comes from a query beyond ksqlDB's dialect, where NULL is a key like any
     /// other.
-    pub(crate) fn has_inferred_key(&self, source: &str) -> bool {
+    pub fn has_inferred_key(&self, source: &str) -> bool {
         self.inferred_keys.contains(source)
     }
 

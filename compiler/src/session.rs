@@ -74,8 +74,30 @@ impl Session {
         environment: &dyn Environment,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<Outcome> {
+        on_deep_stack(|| {
+            let statement = self.parse(text, diagnostics)?;
+            self.run(statement, environment, diagnostics)
+        })
+    }
+
+    /// The first half of [`Self::execute`], for a caller that must see the statement.
+    pub fn parse(
+        &self,
+        text: &StatementText,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Option<ast::Statement> {
+        let result = on_deep_stack(|| syntax::parse(text, &self.variables, diagnostics));
+        result.map_err(|error| diagnostics.push(error)).ok()
+    }
+
+    /// The second half of [`Self::execute`].
+    pub fn run(
+        &mut self,
+        statement: ast::Statement,
+        environment: &dyn Environment,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Option<Outcome> {
         let result = on_deep_stack(|| {
-            let statement = syntax::parse(text, &self.variables, diagnostics)?;
             Execution { session: self, environment, remarks: diagnostics }.run(statement)
         });
         result.map_err(|errors| diagnostics.extend(errors)).ok()
@@ -114,7 +136,8 @@ impl Session {
         self.plans.iter().map(Arc::as_ref)
     }
 
-    pub(crate) fn queries(&self) -> impl Iterator<Item = &Query> {
+    /// The persistent queries, oldest first.
+    pub fn queries(&self) -> impl Iterator<Item = &Query> {
         self.plans().filter_map(|plan| plan.query.as_ref())
     }
 

@@ -22,7 +22,8 @@ pub struct Envelope {
     pub topic: String,
     key: Option<Box<RawValue>>,
     value: Option<Box<RawValue>>,
-    timestamp: Option<i64>,
+    /// Milliseconds since 1970, if it says.
+    pub timestamp: Option<i64>,
     window: Option<EnvelopeWindow>,
     headers: Option<Vec<EnvelopeHeader>>,
 }
@@ -50,6 +51,18 @@ impl Envelope {
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
             format!("not a record envelope: {cause}")
         })
+    }
+
+    /// Reads an envelope that is known to be on `topic`, and so need not say it.
+    pub fn parse_for(topic: &str, json: &[u8]) -> Result<Self, String> {
+        let Some(fields) = json.strip_prefix(b"{") else {
+            return Err("not a record envelope: it is not a JSON object".to_owned());
+        };
+        let mut named = b"{\"topic\":".to_vec();
+        write_string(topic, &mut named);
+        named.extend(fields.trim_ascii_start().first().filter(|&&next| next != b'}').map(|_| b','));
+        named.extend_from_slice(fields);
+        Self::parse(&named).or_else(|error| Self::parse(json).map_err(|_| error))
     }
 }
 

@@ -15,6 +15,7 @@ mod json;
 mod json_schema;
 mod kafka;
 mod number;
+mod placement;
 mod protobuf;
 mod record;
 mod scalar;
@@ -34,6 +35,7 @@ pub use file::{
     Chunk, EncodedRows, FileError, FileFormat, FilePosition, FileReader, Input, RowDecoder,
     RowWriter, data_file_stem,
 };
+pub use placement::partition_of;
 pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
 pub use schema::{
     LocalSchemas, SchemaStore, StoredSchema, infer_columns, schema_of, subject, written_schema,

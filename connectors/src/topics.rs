@@ -83,6 +83,11 @@ impl Topics {
         self.topics.iter().find(|topic| topic.name == name)
     }
 
+    /// The topics, in the file's order.
+    pub fn iter(&self) -> impl Iterator<Item = &Topic> {
+        self.topics.iter()
+    }
+
     /// True if a topic that is not listed does not exist. With no file, nothing is known.
     pub fn is_complete(&self) -> bool {
         self.from_file

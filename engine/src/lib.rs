@@ -18,6 +18,7 @@ mod input;
 mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
+pub mod live;
 mod merge;
 mod outlets;
 mod output;

@@ -44,9 +44,11 @@ impl Registry {
         }
     }
 
-    pub(crate) fn save(&mut self, extent: Extent) -> Vec<SavedState> {
+    pub(crate) fn save(&mut self, extent: Extent, only: Option<&str>) -> Vec<SavedState> {
         let mut saved = Vec::new();
-        for (id, handle) in &self.queries {
+        for (id, handle) in
+            self.queries.iter().filter(|(id, _)| only.is_none_or(|only| only == *id))
+        {
             for (step, operator) in &handle.operators {
                 let mut log = StateLog::new(extent);
                 operator.borrow_mut().save(&mut log);

@@ -106,6 +106,11 @@ impl Worker {
         started.expect("the program was rehearsed");
     }
 
+    /// Keeps the inputs made so far from the queries that start later, which then need their own.
+    pub fn forget_inputs(&mut self) {
+        self.feeds = Feeds::default();
+    }
+
     /// Stops a query and frees its state.
     pub fn stop(&mut self, query_id: &str) {
         self.registry.stop(&mut self.timely, query_id);
@@ -122,7 +127,12 @@ impl Worker {
     ///
     /// It is consistent only between epochs: when all outlets have passed all input so far.
     pub fn save(&mut self, extent: Extent) -> Vec<SavedState> {
-        self.registry.save(extent)
+        self.registry.save(extent, None)
+    }
+
+    /// Like [`Self::save`], for all the state of one query.
+    pub fn save_query(&mut self, query_id: &str) -> Vec<SavedState> {
+        self.registry.save(Extent::All, Some(query_id))
     }
 
     /// Takes this worker's share of `saved`, which any worker of any run may have written.

@@ -69,6 +69,8 @@ const PROPERTIES: &[(&str, Values, Effect)] = &[
     ("ksql.source.table.materialization.enabled", FLAG, Effect::Compiling),
     ("ksql.timestamp.throw.on.invalid", FLAG, Effect::Compiling),
     ("auto.offset.reset", Values::OneOf(&["earliest", "latest", "none"]), Effect::Running),
+    ("ksql.runtime.feature.shared.enabled", FLAG, Effect::Running),
+    ("sql.idle.timeout.ms", Values::Positive, Effect::Running),
     ("processing.guarantee", GUARANTEES, Effect::Running),
     ("ksql.cast.strings.preserve.nulls", FLAG, Effect::Fixed("true")),
     ("ksql.functions.substring.legacy.args", FLAG, Effect::Fixed("false")),
@@ -121,7 +123,7 @@ const SERVER: &str = "
     ksql.query.pull.table.scan.enabled ksql.query.pull.thread.pool.size
     ksql.query.retry.backoff.initial.ms ksql.query.retry.backoff.max.ms
     ksql.query.status.running.threshold.seconds ksql.query.transient.max.bytes.buffering.total
-    ksql.queryanonymizer.logs_enabled ksql.readonly.topics ksql.runtime.feature.shared.enabled
+    ksql.queryanonymizer.logs_enabled ksql.readonly.topics
     ksql.service.id ksql.shared.runtimes.count ksql.sink.partitions ksql.sink.replicas
     ksql.sink.window.change.log.additional.retention ksql.streams.shutdown.timeout.ms
     ksql.suppress.buffer.size.bytes ksql.transient.prefix ksql.udf.collect.metrics

@@ -45,7 +45,7 @@ impl Execution<'_> {
         }
         let topic = TopicInfo { partitions: source.partitions, replicas: source.replicas };
         self.session.topics.insert(source.topic.clone(), topic);
-        self.forget(&source.name);
+        self.session.forget(&source.name);
         self.session.catalog.sources.insert(source.name.clone(), Arc::new(source.clone()));
         Ok(Outcome::Planned(plan))
     }
@@ -127,14 +127,8 @@ impl Execution<'_> {
         if let Some(index) = self.session.creator_of(&name.text) {
             self.session.plans.remove(index);
         }
-        self.forget(&name.text);
+        self.session.forget(&name.text);
         Ok(Outcome::Dropped(name.text.clone()))
-    }
-
-    fn forget(&mut self, source: &str) {
-        self.session.catalog.sources.remove(source);
-        self.session.catalog.inferred_keys.remove(source);
-        self.session.declarations.remove(source);
     }
 
     /// The source called `name`, unless that is the built-in processing log.

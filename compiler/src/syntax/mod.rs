@@ -11,7 +11,7 @@ mod tests;
 mod tokens;
 mod variables;
 
-pub(crate) use parser::{parse, parse_duration, parse_name};
+pub(crate) use parser::{parse, parse_duration, parse_expr, parse_name};
 pub(crate) use printer::{keyword, print_create_as, print_create_source, print_insert_into};
 pub use tokens::{StatementText, split};
 pub(crate) use variables::Variables;

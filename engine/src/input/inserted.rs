@@ -51,7 +51,7 @@ fn checksums(rows: &[InsertedRow]) -> Vec<u64> {
     rows.iter().scan(0, add).collect()
 }
 
-fn evaluate(target: &Source, rows: &[&InsertedRow]) -> Result<Batch, String> {
+pub(crate) fn evaluate(target: &Source, rows: &[&InsertedRow]) -> Result<Batch, String> {
     let value = |row: &InsertedRow, column: &Column| match row
         .values
         .iter()

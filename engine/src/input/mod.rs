@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use binding::{Binding, InputPath};
+pub(crate) use inserted::evaluate as evaluate_rows;
 use millrace_columns::Batch;
 use millrace_connectors::Input;
 use serde::de::DeserializeOwned;

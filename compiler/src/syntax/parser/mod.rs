@@ -48,6 +48,12 @@ pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     parser.duration().ok().filter(|_| parser.peek().kind == TokenKind::End)
 }
 
+/// Reads an expression that was printed.
+pub(crate) fn parse_expr(text: &str) -> Option<super::ast::Expr> {
+    let mut parser = Parser::new(tokenize(0, text), Span::default());
+    parser.expr().ok().filter(|_| parser.peek().kind == TokenKind::End)
+}
+
 /// Reads a column's name from a property's value.
 pub(crate) fn parse_name(text: &str) -> Option<String> {
     let mut parser = Parser::new(tokenize(0, text), Span::default());

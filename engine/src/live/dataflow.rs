@@ -1,0 +1,160 @@
+//! One query on one worker, with inputs of its own, so that it can be behind the others.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use millrace_columns::Batch;
+use millrace_compiler::Session;
+use millrace_plans::{Op, Query, Source};
+use millrace_runtime::{Epoch, Input, Monitor, Outlet, Program, Reject, Ticks, Wiring, Worker};
+
+use super::shared::Shared;
+use super::{Error, feed};
+use crate::Emit;
+use crate::source::ReadSource;
+
+/// A query that is known to run.
+pub(super) struct Prepared {
+    pub program: Arc<Program>,
+    /// Each source that it reads, once.
+    pub sources: Vec<Reading>,
+    /// How long it may go without a record before its stream time moves by the clock.
+    pub idle_timeout: Option<Duration>,
+}
+
+pub(super) struct Reading {
+    pub reader: Arc<ReadSource>,
+    /// For each of the source's read columns, whether the query needs it.
+    pub wanted: Vec<bool>,
+}
+
+impl Prepared {
+    pub(super) fn new(
+        shared: &Shared,
+        session: &Session,
+        query: &Query,
+        sink: &Source,
+    ) -> Result<Self, Error> {
+        let program = Program::new(query, Some(sink), &|name| session.catalog().source(name))
+            .map_err(|error| Error::bad_statement(format!("query {}: {error}", query.id)))?;
+        let waits_for_time = query.steps.iter().any(|step| match &step.op {
+            Op::Aggregate(aggregate) => aggregate.window.is_some(),
+            op => matches!(op, Op::WindowJoin(_) | Op::Expire(_)),
+        });
+        let idle = query.settings.get("sql.idle.timeout.ms").filter(|_| waits_for_time);
+        Ok(Self {
+            program: Arc::new(program),
+            sources: readings(shared, session, query)?,
+            idle_timeout: idle.and_then(|idle| idle.parse().ok()).map(Duration::from_millis),
+        })
+    }
+}
+
+/// The sources of `query`, by name.
+pub(super) fn readings(
+    shared: &Shared,
+    session: &Session,
+    query: &Query,
+) -> Result<Vec<Reading>, Error> {
+    let reading = |name: String| {
+        let missing = || Error::bad_statement(format!("there is no source `{name}`"));
+        let reader = shared.reader(session.catalog().source(&name).ok_or_else(missing)?)?;
+        let mut wanted = reader.wanted.clone();
+        feed::add_wanted(&reader, query, &mut wanted);
+        Ok(Reading { reader, wanted })
+    };
+    source_names(query).into_iter().map(reading).collect()
+}
+
+pub(super) fn source_names(query: &Query) -> Vec<String> {
+    let mut names: Vec<_> = query.scans().map(|scan| scan.source.clone()).collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+pub(super) struct Dataflow {
+    /// One for each of [`Prepared::sources`].
+    pub inputs: Vec<Input>,
+    pub ticks: Option<Ticks>,
+    ends: Ends,
+}
+
+/// What a dataflow has produced.
+#[derive(Default)]
+pub(super) struct Gathered {
+    pub rows: Vec<Batch>,
+    pub rejects: Vec<Reject>,
+    pub failure: Option<String>,
+}
+
+/// What is gathered, and the first epoch that is not complete.
+#[derive(Clone)]
+struct Ends(Rc<RefCell<(Gathered, Option<Epoch>)>>);
+
+impl Dataflow {
+    pub(super) fn start(
+        worker: &mut Worker,
+        prepared: &Prepared,
+        emit: Emit,
+        resumed: bool,
+    ) -> Self {
+        let names = prepared.sources.iter().map(|reading| &reading.reader.source.name);
+        let inputs = names.map(|name| worker.input(name)).collect();
+        let ticks = prepared.idle_timeout.map(|_| worker.ticks(&prepared.program.query().id));
+        let ends = Ends(Rc::new(RefCell::new((Gathered::default(), Some(Epoch::START)))));
+        let wiring = Wiring {
+            emit,
+            // Only the input of a pull query ends, and it asks for the final rows.
+            end_closes_windows: emit == Emit::Final,
+            resumed,
+            output: Some(Box::new(ends.clone())),
+            readers: None,
+            monitor: Box::new(ends.clone()),
+        };
+        worker.start(prepared.program.clone(), wiring);
+        worker.forget_inputs();
+        Self { inputs, ticks, ends }
+    }
+
+    /// Promises to send nothing more in `epoch`.
+    pub(super) fn seal(&mut self, epoch: Epoch) {
+        self.inputs.iter_mut().for_each(|input| input.advance(epoch.next()));
+        self.ticks.iter_mut().for_each(|ticks| ticks.advance(epoch.next()));
+    }
+
+    /// Ends the input.
+    pub(super) fn close(&mut self) {
+        (self.inputs, self.ticks) = (Vec::new(), None);
+    }
+
+    pub(super) fn has_finished(&self, epoch: Epoch) -> bool {
+        self.ends.0.borrow().1.is_none_or(|frontier| frontier > epoch)
+    }
+
+    pub(super) fn take(&self) -> Gathered {
+        std::mem::take(&mut self.ends.0.borrow_mut().0)
+    }
+}
+
+impl Outlet for Ends {
+    fn rows(&mut self, batch: Batch) {
+        self.0.borrow_mut().0.rows.push(batch);
+    }
+
+    fn progress(&mut self, frontier: Option<Epoch>) {
+        self.0.borrow_mut().1 = frontier;
+    }
+}
+
+impl Monitor for Ends {
+    fn rejected(&mut self, rejects: Vec<Reject>) {
+        self.0.borrow_mut().0.rejects.extend(rejects);
+    }
+
+    fn failed(&mut self, message: String) {
+        self.0.borrow_mut().0.failure.get_or_insert(message);
+    }
+}

@@ -1,0 +1,126 @@
+//! The entries of the journal: every command, record and tick, in the one order that counts.
+//!
+//! A command holds plans, never SQL to compile, so a new compiler cannot change what is restored.
+
+use millrace_columns::packed::{read_bytes, read_int, write_bytes, write_int};
+use millrace_compiler::Change;
+use millrace_connectors::Record;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::log::{TopicSpec, read_record, write_record};
+
+/// What a command did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CommandStatus {
+    /// Its kind, subject and verb, such as ``stream/`CLICKS`/create``.
+    pub id: String,
+    /// Its number among all commands, from 0.
+    pub sequence: u64,
+    /// What happened, for people.
+    pub message: String,
+    /// The query that it started or replaced.
+    pub query_id: Option<String>,
+}
+
+pub(super) enum Entry {
+    /// One epoch of records from outside, in runs for one topic.
+    Append(Vec<(String, Vec<Record>)>),
+    Control(Control),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Control {
+    Command {
+        status: CommandStatus,
+        action: Action,
+    },
+    CreateTopics(Vec<TopicSpec>),
+    /// A query that is behind reads about this many records.
+    CatchUp {
+        query: String,
+        records: usize,
+    },
+    /// An idle query's stream time moves.
+    Tick {
+        query: String,
+        time: i64,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Action {
+    Define {
+        changes: Vec<Change>,
+        delete_topic: Option<String>,
+        /// New queries read streams from the start, unless their plans say otherwise.
+        from_start: bool,
+    },
+    Pause(Vec<String>),
+    Resume(Vec<String>),
+    Set {
+        property: String,
+        value: String,
+    },
+}
+
+const APPEND: u8 = b'A';
+const CONTROL: u8 = b'C';
+
+impl Entry {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Append(runs) => {
+                let mut out = vec![APPEND];
+                for (topic, records) in runs {
+                    write_bytes(topic.as_bytes(), &mut out);
+                    write_int(records.len() as i64, &mut out);
+                    records.iter().for_each(|record| write_record(record, &mut out));
+                }
+                out
+            }
+            Self::Control(control) => [vec![CONTROL], to_json(control)].concat(),
+        }
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self, String> {
+        match bytes {
+            [APPEND, runs @ ..] => {
+                read_runs(runs).map(Self::Append).ok_or("it is cut short".into())
+            }
+            [CONTROL, json @ ..] => from_json(json).map(Self::Control),
+            _ => Err("it is of an unknown kind".to_owned()),
+        }
+    }
+
+    /// The number of records that it appends.
+    pub(super) fn records(&self) -> usize {
+        match self {
+            Self::Append(runs) => runs.iter().map(|(_, records)| records.len()).sum(),
+            Self::Control(_) => 0,
+        }
+    }
+}
+
+fn read_runs(mut bytes: &[u8]) -> Option<Vec<(String, Vec<Record>)>> {
+    let mut runs = Vec::new();
+    while !bytes.is_empty() {
+        let topic = str::from_utf8(read_bytes(&mut bytes)?).ok()?.to_owned();
+        let records = (0..read_int(&mut bytes)?).map(|_| read_record(&mut bytes));
+        runs.push((topic, records.collect::<Option<_>>()?));
+    }
+    Some(runs)
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("plans and numbers are JSON")
+}
+
+/// Reads what [`to_json`] wrote. Expressions nest deeper than serde allows by default.
+pub(super) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    let mut deserializer = serde_json::Deserializer::from_slice(json);
+    deserializer.disable_recursion_limit();
+    T::deserialize(&mut deserializer).map_err(|error| error.to_string())
+}

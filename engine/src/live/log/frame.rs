@@ -1,0 +1,92 @@
+//! What one epoch writes to one topic, and its bytes.
+
+use millrace_columns::packed::{read_bytes, read_int, write_bytes, write_int};
+use millrace_connectors::{Header, Record};
+
+/// Records in order, each with the rank of the input record that caused it.
+///
+/// Ranks line up the records of different topics within an epoch, so that a query sees a record
+/// and all that other queries made of it before it sees the next.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::live) struct Frame {
+    pub ranks: Vec<u32>,
+    pub records: Vec<Record>,
+}
+
+impl Frame {
+    /// Records at consecutive ranks from `first`.
+    pub(in crate::live) fn ranked(first: usize, records: Vec<Record>) -> Self {
+        Self { ranks: (first as u32..).take(records.len()).collect(), records }
+    }
+
+    pub(in crate::live) fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    /// The records of all `frames` by rank. At one rank, an earlier frame's come first.
+    pub(in crate::live) fn merge(mut frames: Vec<Self>) -> Self {
+        if frames.len() <= 1 {
+            return frames.pop().unwrap_or_default();
+        }
+        let pairs = frames.into_iter().flat_map(|frame| frame.ranks.into_iter().zip(frame.records));
+        let mut pairs: Vec<_> = pairs.collect();
+        pairs.sort_by_key(|(rank, _)| *rank);
+        let (ranks, records) = pairs.into_iter().unzip();
+        Self { ranks, records }
+    }
+
+    pub(super) fn encode(&self, epoch: u64) -> Vec<u8> {
+        let mut out = Vec::new();
+        write_int(epoch as i64, &mut out);
+        for (&rank, record) in self.ranks.iter().zip(&self.records) {
+            write_int(rank.into(), &mut out);
+            write_int(record.partition.into(), &mut out);
+            write_int(record.offset, &mut out);
+            write_record(record, &mut out);
+        }
+        out
+    }
+
+    pub(super) fn decode(mut bytes: &[u8]) -> Option<(u64, Self)> {
+        let (bytes, mut frame) = (&mut bytes, Self::default());
+        let epoch = read_int(bytes)? as u64;
+        while !bytes.is_empty() {
+            frame.ranks.push(read_int(bytes)? as u32);
+            let (partition, offset) = (read_int(bytes)? as i32, read_int(bytes)?);
+            frame.records.push(Record { partition, offset, ..read_record(bytes)? });
+        }
+        Some((epoch, frame))
+    }
+}
+
+/// Writes all of a record but its place.
+pub(in crate::live) fn write_record(record: &Record, out: &mut Vec<u8>) {
+    let write_nullable = |bytes: &Option<Vec<u8>>, out: &mut Vec<u8>| match bytes {
+        Some(bytes) => write_bytes(bytes, out),
+        None => out.push(0),
+    };
+    write_int(record.timestamp, out);
+    write_nullable(&record.key, out);
+    write_nullable(&record.value, out);
+    write_int(record.headers.len() as i64, out);
+    for header in &record.headers {
+        write_bytes(header.key.as_bytes(), out);
+        write_nullable(&header.value, out);
+    }
+}
+
+pub(in crate::live) fn read_record(bytes: &mut &[u8]) -> Option<Record> {
+    let nullable = |bytes: &mut &[u8]| read_bytes(bytes).map(<[u8]>::to_vec);
+    let timestamp = read_int(bytes)?;
+    let (key, value) = (nullable(bytes), nullable(bytes));
+    let headers = (0..read_int(bytes)?).map(|_| {
+        Some(Header { key: String::from_utf8(nullable(bytes)?).ok()?, value: nullable(bytes) })
+    });
+    Some(Record {
+        key,
+        value,
+        headers: headers.collect::<Option<_>>()?,
+        timestamp,
+        ..Record::default()
+    })
+}

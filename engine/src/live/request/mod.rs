@@ -1,0 +1,301 @@
+//! Plan, then execute. A request's statements are tried on a copy of the catalog, and only if all
+//! of them pass do their plans go to the journal.
+
+mod control;
+mod environment;
+
+use millrace_compiler::ast::{self, Command, StatementKind};
+use millrace_compiler::{Change, Diagnostic, Outcome as Compiled, Session, Severity, split};
+use millrace_plans::{Plan, Query, Source, SourceKind};
+
+pub(super) use self::environment::LiveEnvironment;
+use super::error::describe;
+use super::journal::{Action, Control, Entry};
+use super::shared::{STACK_BYTES, Shared};
+use super::{CommandStatus, Engine, Error, ErrorKind, records, validator};
+use crate::signal::lock;
+
+/// SQL, and what applies to it from outside its text.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The statements.
+    pub sql: String,
+    /// Properties and their values, as if the SQL began by SETting them.
+    pub properties: Vec<(String, String)>,
+    /// Variables and their values, as if it began by DEFINEing them.
+    pub variables: Vec<(String, String)>,
+    /// A push query leaves a table's deletions out, and LIMIT does not count them.
+    pub drop_tombstones: bool,
+    /// A pull query reads at the time that this names, or later.
+    pub consistency_token: Option<String>,
+}
+
+impl Request {
+    /// Just `sql`.
+    pub fn new(sql: impl Into<String>) -> Self {
+        Self { sql: sql.into(), ..Self::default() }
+    }
+
+    /// `base`, with the request's properties and variables.
+    pub(super) fn session(&self, base: &Session) -> Result<Session, Error> {
+        let mut session = base.clone();
+        set_properties(&mut session, &self.properties)?;
+        self.variables.iter().for_each(|(name, value)| session.define(name, value));
+        Ok(session)
+    }
+}
+
+/// A statement that was executed.
+#[derive(Clone, Debug)]
+pub struct Executed {
+    /// Its text, with a semicolon.
+    pub statement: String,
+    /// What the user should know about it.
+    pub warnings: Vec<String>,
+    /// What it did.
+    pub outcome: Outcome,
+}
+
+/// What a statement did.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// It was a command, and is applied.
+    Status(CommandStatus),
+    /// IF NOT EXISTS left something as it was, which this says.
+    Unchanged(String),
+    /// It inserted rows, or set a property or a variable.
+    Done,
+    /// The caller is to answer this, from the session as it was at this statement.
+    Ask(Command, Box<Session>),
+    /// It is the EXPLAIN of a statement.
+    Explained {
+        /// The query that the statement would run.
+        query: Box<Query>,
+        /// What that would write to.
+        result: Option<Box<Source>>,
+    },
+    /// The caller is to check this.
+    Assert(Box<ast::Assert>),
+}
+
+impl Engine {
+    /// Executes all of a request's statements, or none. When it returns they are durable.
+    pub fn execute(&self, request: &Request) -> Result<Vec<Executed>, Error> {
+        let planning = lock(&self.planning);
+        let catalog = self.shared.catalog();
+        let mut sandbox = Sandbox {
+            shared: &self.shared,
+            sql: &request.sql,
+            session: request.session(&catalog.session)?,
+            environment: LiveEnvironment::new(&self.shared),
+            next_command: self.shared.progress().next_command(),
+            entries: Vec::new(),
+            to_close: Vec::new(),
+        };
+        let executed = stacker::grow(STACK_BYTES, || sandbox.run())?;
+        let Sandbox { entries, to_close, .. } = sandbox;
+        let has_commands = entries.iter().any(|entry| matches!(entry, Entry::Control(_)));
+        let applied = (!entries.is_empty()).then(|| self.shared.submit(entries));
+        // The next request must be planned after this one's commands, but may share a sync with
+        // its rows.
+        let _planning = has_commands.then_some(planning);
+        applied.map_or(Ok(()), |wait| wait())?;
+        to_close.iter().for_each(|id| _ = self.close_query(id));
+        Ok(executed)
+    }
+}
+
+pub(super) fn set_properties(
+    session: &mut Session,
+    properties: &[(String, String)],
+) -> Result<(), Error> {
+    let mut remarks = properties.iter().filter_map(|(name, value)| session.set(name, value));
+    remarks.find(Diagnostic::is_error).map_or(Ok(()), |e| Err(Error::bad_request(describe(&e, ""))))
+}
+
+/// The errors among `diagnostics`, as one.
+pub(super) fn refusal(diagnostics: &[Diagnostic], sql: &str) -> Error {
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).take(20);
+    Error::bad_statement(errors.map(|error| describe(error, sql)).collect::<Vec<_>>().join("\n"))
+}
+
+/// A request that is being tried, and what it will do if it passes.
+struct Sandbox<'a> {
+    shared: &'a Shared,
+    sql: &'a str,
+    session: Session,
+    environment: LiveEnvironment<'a>,
+    next_command: u64,
+    entries: Vec<Entry>,
+    /// The SELECTs that it terminates.
+    to_close: Vec<String>,
+}
+
+impl Sandbox<'_> {
+    fn run(&mut self) -> Result<Vec<Executed>, Error> {
+        let mut executed = Vec::new();
+        for text in split(0, self.sql) {
+            let statement = format!("{};", &self.sql[text.span().start..text.span().end]);
+            let mut diagnostics = Vec::new();
+            let outcome = match self.session.parse(&text, &mut diagnostics) {
+                Some(parsed) => self.statement(parsed, &mut diagnostics),
+                None => Err(refusal(&diagnostics, self.sql)),
+            };
+            let outcome = outcome.map_err(|error| error.in_statement(&statement))?;
+            diagnostics.retain(|diagnostic| diagnostic.severity == Severity::Warning);
+            let warnings = diagnostics.iter().map(|warning| describe(warning, self.sql)).collect();
+            executed.push(Executed { statement, warnings, outcome });
+        }
+        Ok(executed)
+    }
+
+    fn statement(
+        &mut self,
+        statement: ast::Statement,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Result<Outcome, Error> {
+        let definition = Definition::of(&statement.kind);
+        if definition.is_some() {
+            self.check_may_define()?;
+        }
+        let before = definition.as_ref().map(|_| self.session.clone());
+        let compiled = self.session.run(statement, &self.environment, diagnostics);
+        let compiled = compiled.ok_or_else(|| refusal(diagnostics, self.sql))?;
+        if let Some((definition, before)) = definition.zip(before) {
+            return self.define(definition, &before, &compiled, diagnostics);
+        }
+        match compiled {
+            Compiled::Rows(rows) => {
+                let appends = records::inserted(self.shared, &self.session, &rows)?;
+                self.entries.extend(appends);
+                Ok(Outcome::Done)
+            }
+            Compiled::Select(_) | Compiled::Command(Command::Print { .. }) => Err(Error::new(
+                ErrorKind::IsQuery,
+                "SELECT and PRINT give a stream of rows, so they must be sent alone, as a query",
+            )),
+            Compiled::RunScript(_) => Err(Error::bad_statement(
+                "a server reads no files, so it cannot RUN SCRIPT (send the script's text)",
+            )),
+            Compiled::Command(command) => self.command(command),
+            Compiled::Assert(assert) => Ok(Outcome::Assert(assert)),
+            Compiled::Planned(_) | Compiled::Dropped(_) | Compiled::Done => Ok(Outcome::Done),
+        }
+    }
+
+    fn check_may_define(&self) -> Result<(), Error> {
+        if self.shared.config.plans.is_none() {
+            return Ok(());
+        }
+        let message = "this server runs a plan directory: change the plans, and restart it";
+        Err(Error::new(ErrorKind::ReadOnly, message))
+    }
+
+    fn define(
+        &mut self,
+        definition: Definition,
+        before: &Session,
+        compiled: &Compiled,
+        diagnostics: &[Diagnostic],
+    ) -> Result<Outcome, Error> {
+        let Definition { noun, name, verb, deletes_topic } = definition;
+        let changes = self.session.changes_since(before);
+        let mut message = format!("{}{} {}", noun[..1].to_uppercase(), &noun[1..], past(verb));
+        match (compiled, diagnostics.iter().find(|note| note.code == "no-effect")) {
+            (Compiled::Done, Some(note)) if changes.is_empty() => {
+                return Ok(Outcome::Unchanged(note.message.clone()));
+            }
+            (Compiled::Done, _) if changes.is_empty() && verb == "drop" => {
+                message = format!("There is no {noun} `{name}` to drop");
+            }
+            _ => {}
+        }
+        validator::check(self.shared, before, &self.session, &changes)?;
+        let query_id = match compiled {
+            Compiled::Planned(plan) => plan.query.as_ref().map(|query| query.id.clone()),
+            _ => None,
+        };
+        if let Some(id) = &query_id {
+            message = format!("Created query with ID {id}");
+        }
+        let dropped = before.catalog().source(&name).filter(|_| deletes_topic);
+        let delete_topic = dropped.map(|source| source.topic.clone());
+        self.environment.deleted.extend(delete_topic.clone());
+        let action = Action::Define { changes, delete_topic, from_start: false };
+        Ok(self.add(format!("{noun}/`{name}`/{verb}"), message, query_id, action))
+    }
+
+    fn add(
+        &mut self,
+        id: String,
+        message: String,
+        query_id: Option<String>,
+        action: Action,
+    ) -> Outcome {
+        let status = CommandStatus { id, sequence: self.next_command, message, query_id };
+        self.next_command += 1;
+        self.entries.push(Entry::Control(Control::Command { status: status.clone(), action }));
+        Outcome::Status(status)
+    }
+
+    fn explain(&self, statement: ast::Statement) -> Result<Outcome, Error> {
+        let (mut session, mut diagnostics) = (self.session.clone(), Vec::new());
+        let compiled = session.run(statement, &self.environment, &mut diagnostics);
+        let explained = match compiled.ok_or_else(|| refusal(&diagnostics, self.sql))? {
+            Compiled::Select(select) => Some((select.query, Some(select.result))),
+            Compiled::Planned(plan) => Plan::clone(&plan).query.map(|query| {
+                let sink = query.sink.as_ref().and_then(|sink| session.catalog().source(sink));
+                (query, sink.cloned())
+            }),
+            _ => None,
+        };
+        let (query, result) = explained
+            .ok_or_else(|| Error::bad_statement("this statement has no query to explain"))?;
+        Ok(Outcome::Explained { query: Box::new(query), result: result.map(Box::new) })
+    }
+
+    fn terminate(&mut self, ids: Vec<String>) -> Action {
+        let changes: Vec<_> = ids.into_iter().map(Change::DropQuery).collect();
+        changes.iter().for_each(|change| self.session.apply(change.clone()));
+        Action::Define { changes, delete_topic: None, from_start: false }
+    }
+}
+
+/// What a statement that changes the catalog is about, in the words of its command's id.
+struct Definition {
+    noun: &'static str,
+    name: String,
+    verb: &'static str,
+    deletes_topic: bool,
+}
+
+impl Definition {
+    fn of(statement: &StatementKind) -> Option<Self> {
+        use StatementKind::*;
+        let noun = |kind: &SourceKind| if *kind == SourceKind::Table { "table" } else { "stream" };
+        let (noun, name, verb) = match statement {
+            CreateSource(ast::CreateSource { head, .. }) | CreateAs(ast::CreateAs { head, .. }) => {
+                (noun(&head.kind), &head.name, "create")
+            }
+            InsertInto(insert) => ("stream", &insert.sink, "insert"),
+            DropSource { kind, name, .. } => (noun(kind), name, "drop"),
+            AlterSource { kind, name, .. } => (noun(kind), name, "alter"),
+            CreateType { name, .. } => ("type", name, "create"),
+            DropType { name, .. } => ("type", name, "drop"),
+            CreateFunction(create) => ("function", &create.name, "create"),
+            DropFunction { name, .. } => ("function", name, "drop"),
+            Query(_) | InsertValues(_) | Set { .. } | Unset { .. } | Define { .. } => return None,
+            Undefine { .. } | RunScript { .. } | Command(_) | Assert(_) => return None,
+        };
+        let deletes_topic = matches!(statement, DropSource { delete_topic: true, .. });
+        Some(Self { noun, name: name.text.clone(), verb, deletes_topic })
+    }
+}
+
+fn past(verb: &str) -> &'static str {
+    match verb {
+        "drop" => "dropped",
+        "alter" => "altered",
+        _ => "created",
+    }
+}

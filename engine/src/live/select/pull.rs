@@ -1,0 +1,164 @@
+//! Pull queries: they read tables as of one epoch and streams up to it, and then end.
+//!
+//! A filter and projection of one table is answered at once from its view. Anything else runs the
+//! plan's own dataflow over copies of the tables' rows.
+
+use millrace_columns::Batch;
+use millrace_columns::sortable::{Direction, SortKeys};
+use millrace_plans::{Select, SourceKind, find_column};
+
+use super::lookup::Lookup;
+use super::pipeline::Pipeline;
+use super::push::Transient;
+use super::ranges::key_ranges;
+use super::view::View;
+use super::{Client, Selection};
+use crate::Emit;
+use crate::live::dataflow::Prepared;
+use crate::live::feed::{SLICE_RECORDS, read_slice};
+use crate::live::log::Cursor;
+use crate::live::shared::{Catalog, Shared};
+use crate::live::{End, Error, QueryType, Request, Rows};
+
+const TOKEN_PREFIX: &str = "epoch-";
+
+pub(super) fn start(selection: Selection, catalog: &Catalog) -> Result<Rows, Error> {
+    let Selection { shared, request, session, select, sources } = &selection;
+    let topics = sources.iter().map(|reading| reading.reader.source.topic.as_str());
+    wait_until_current(shared, request, &topics.collect::<Vec<_>>())?;
+    let wants_token =
+        session.settings().flag("ksql.query.pull.consistency.token.enabled") == Some(true);
+    let (mut tables, mut views, mut streams) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, reading) in sources.iter().enumerate() {
+        let source = &reading.reader.source;
+        if source.kind == SourceKind::Table {
+            tables.push(index);
+            views.push(shared.views.get(shared, session, &reading.reader)?);
+        } else {
+            streams.push((index, shared.log.topic(&source.topic)?.cursor_at_start()));
+        }
+    }
+
+    if let ([view], [], []) = (&views[..], &streams[..], &select.order[..])
+        && let source = &sources[0].reader.source
+        && let Some(pipeline) = Pipeline::new(&select.query, source)
+    {
+        let mut results = Vec::new();
+        let mut left = select.limit.unwrap_or(u64::MAX);
+        let epoch = view.read(shared, &key_ranges(&select.query, source), &mut |rows| {
+            let (result, _) = pipeline.run(rows);
+            left = left.saturating_sub(result.len() as u64);
+            results.push(result);
+            left > 0
+        })?;
+        let (rows, client) = selection.open(QueryType::TablePull, token(wants_token, epoch))?;
+        results.iter().for_each(|result| client.queue.fill(result.select(&client.shown)));
+        client.queue.end(End::Completed);
+        Lookup::remember(catalog, &selection, view, pipeline, wants_token);
+        return Ok(rows);
+    }
+
+    let prepared = Prepared::new(shared, session, &select.query, &select.result)?;
+    let (epoch, snapshots) = View::snapshot(shared, &views)?;
+    let query_type = if streams.is_empty() { QueryType::TablePull } else { QueryType::StreamPull };
+    let (rows, client) = selection.open(query_type, token(wants_token, epoch))?;
+    let (select, tables) = (select.clone(), tables.into_iter().zip(snapshots).collect());
+    client.spawn(shared, move |shared, client| {
+        let pull = Pull { shared, client, select: &select, held: Vec::new() };
+        Transient::run(&prepared, client, Emit::Final, |dataflow| {
+            pull.run(dataflow, tables, streams, epoch)
+        })
+    })?;
+    Ok(rows)
+}
+
+/// Waits until `topics` reflect every acknowledged write, and the time that the request names.
+pub(super) fn wait_until_current(
+    shared: &Shared,
+    request: &Request,
+    topics: &[&str],
+) -> Result<(), Error> {
+    let parse = |token: &String| {
+        let epoch = token.strip_prefix(TOKEN_PREFIX).and_then(|epoch| epoch.parse::<u64>().ok());
+        epoch.ok_or_else(|| Error::bad_request(format!("'{token}' is not a consistency token")))
+    };
+    let wanted = request.consistency_token.as_ref().map(parse).transpose()?;
+    let what = || match wanted {
+        Some(_) => "the time of the consistency token".to_owned(),
+        None => "a query that writes what this one reads to catch up".to_owned(),
+    };
+    shared.wait(shared.config.limits.pull_wait, what, |progress| {
+        Some(progress.epoch) >= wanted && !topics.iter().any(|&at| progress.lagging.contains(at))
+    })
+}
+
+pub(super) fn token(is_wanted: bool, epoch: u64) -> Option<String> {
+    is_wanted.then(|| format!("{TOKEN_PREFIX}{epoch}"))
+}
+
+struct Pull<'a> {
+    shared: &'a Shared,
+    client: &'a Client,
+    select: &'a Select,
+    /// The results so far, if they have to be sorted.
+    held: Vec<Batch>,
+}
+
+impl Pull<'_> {
+    /// Tables come first, so that a stream's rows are joined to all of them.
+    fn run(
+        mut self,
+        dataflow: &mut Transient,
+        tables: Vec<(usize, Vec<Batch>)>,
+        streams: Vec<(usize, Cursor)>,
+        epoch: u64,
+    ) -> Result<End, Error> {
+        let queue = &self.client.queue;
+        for (source, batches) in tables {
+            for rows in batches.into_iter().take_while(|_| queue.ending().is_none()) {
+                dataflow.send_rows(source, rows);
+                self.take(dataflow.finish_epoch()?);
+            }
+        }
+        let (sources, mut cursors): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
+        while queue.ending().is_none() {
+            let slice = read_slice(&mut cursors, epoch, SLICE_RECORDS)?;
+            if slice.iter().all(|frame| frame.len() == 0) {
+                self.take(dataflow.finish()?);
+                self.send_sorted();
+                break;
+            }
+            dataflow.send_frames(&sources, &slice)?;
+            self.take(dataflow.finish_epoch()?);
+        }
+        Ok(End::Completed)
+    }
+
+    fn take(&mut self, rows: Batch) {
+        if self.select.order.is_empty() {
+            self.client.send(&rows, self.shared.config.limits.slow_client);
+        } else if !rows.is_empty() {
+            self.held.push(rows);
+        }
+    }
+
+    fn send_sorted(&mut self) {
+        if self.held.is_empty() {
+            return;
+        }
+        let rows = Batch::concat(std::mem::take(&mut self.held));
+        let columns = self.select.result.record_columns();
+        let keys = SortKeys::new(self.select.order.iter().filter_map(|key| {
+            let (index, column) = find_column(&columns, &key.column).ok()?;
+            let direction = Direction { descending: key.descending, nulls_first: key.nulls_first };
+            Some((&rows.columns[index], &column.ty, direction))
+        }));
+        let mut order: Vec<u32> = (0..rows.len() as u32).collect();
+        order.sort_by_cached_key(|&row| {
+            let mut key = Vec::new();
+            keys.write(row as usize, &mut key);
+            key
+        });
+        self.client.send(&rows.take(order), self.shared.config.limits.slow_client);
+    }
+}
