@@ -248,6 +248,24 @@ pub fn write_bytes(value: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(value);
 }
 
+/// Like [`write_bytes`], for the byte string that `write` appends.
+#[inline]
+pub fn write_bytes_with(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    // Most lengths take one byte after the tag, so that much is left free for it.
+    let start = out.len();
+    out.extend_from_slice(&[ZERO + 1, 0]);
+    write(out);
+    match out.len() - start - 2 {
+        len @ 1..=255 => out[start + 1] = len as u8,
+        len => {
+            let digits = (len as u64).to_be_bytes();
+            let digits = &digits[(len as u64).leading_zeros() as usize / 8..];
+            out[start] = ZERO + digits.len() as u8;
+            out.splice(start + 1..start + 2, digits.iter().copied());
+        }
+    }
+}
+
 /// Takes what [`write_bytes`] wrote, or a NULL, off the front of `bytes`.
 #[inline]
 pub fn read_bytes<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {

@@ -5,7 +5,7 @@ use millrace_plans::SqlType;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::packed::{Rows, same, unpack};
+use crate::packed::{Rows, same, unpack, write_bytes, write_bytes_with};
 use crate::sortable::{Direction, SortKeys};
 use crate::{Value, arrow_type};
 
@@ -55,6 +55,16 @@ fn compare_keys(ty: &str, values: [Value; 2], descending: bool) -> std::cmp::Ord
     keys.write(0, &mut first);
     keys.write(1, &mut second);
     first.cmp(&second)
+}
+
+#[test]
+fn a_byte_string_written_in_place_is_one_that_was_copied() {
+    for len in [0, 1, 255, 256, 70_000] {
+        let (value, mut copied, mut in_place) = (vec![7; len], vec![9], vec![9]);
+        write_bytes(&value, &mut copied);
+        write_bytes_with(&mut in_place, |out| out.extend(&value));
+        assert_eq!(in_place, copied);
+    }
 }
 
 proptest! {

@@ -1,5 +1,6 @@
 //! The live queries of one worker: a dataflow handle for each query id.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use millrace_plans::StepError;
@@ -18,6 +19,8 @@ pub(crate) struct Registry {
 struct Handle {
     dataflow: usize,
     operators: Operators,
+    /// For each operator, the number of records in its state when it was last saved.
+    live: RefCell<BTreeMap<String, usize>>,
 }
 
 impl Registry {
@@ -34,7 +37,7 @@ impl Registry {
         let rendered =
             worker.dataflow_named(id, |scope| render_query(scope, feeds, program, wiring));
         let operators = rendered.inspect_err(|_| worker.drop_dataflow(dataflow))?;
-        self.queries.insert(id.clone(), Handle { dataflow, operators });
+        self.queries.insert(id.clone(), Handle { dataflow, operators, live: RefCell::default() });
         Ok(())
     }
 
@@ -52,7 +55,8 @@ impl Registry {
             for (step, operator) in &handle.operators {
                 let mut log = StateLog::new(extent);
                 operator.borrow_mut().save(&mut log);
-                saved.extend(log.finish(id, step));
+                let live_before = handle.live.borrow_mut().insert(step.clone(), log.live);
+                saved.extend(log.finish(id, step, live_before.unwrap_or(0)));
             }
         }
         saved

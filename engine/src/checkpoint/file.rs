@@ -64,7 +64,6 @@ pub(super) fn write(
 pub(super) struct Reader<'a> {
     pub(super) header: Header,
     pub(super) metadata: Vec<u8>,
-    pub(super) size: u64,
     pieces: u64,
     blocks: Blocks<'a>,
 }
@@ -90,7 +89,7 @@ impl<'a> Reader<'a> {
             [VERSION, id, base, pieces] if base <= id => (Header { id, base }, pieces),
             _ => return Err(StoreError::damaged(path, "its header makes no sense")),
         };
-        Ok(Self { header, metadata: blocks.next()?, size, pieces, blocks })
+        Ok(Self { header, metadata: blocks.next()?, pieces, blocks })
     }
 
     /// Gives `take` each piece once its checksum is verified. Only one is in memory at a time.
@@ -101,7 +100,7 @@ impl<'a> Reader<'a> {
         let blocks = &mut self.blocks;
         for _ in 0..self.pieces {
             let (query, step) = (blocks.text()?, blocks.text()?);
-            take(SavedState { query, step, records: blocks.next()? });
+            take(SavedState { query, step, records: blocks.next()?, growth: 0 });
         }
         match blocks.offset == blocks.size {
             true => Ok(()),

@@ -33,8 +33,10 @@ pub struct Store {
 #[derive(Clone, Copy)]
 struct Chain {
     last: Header,
-    full_bytes: u64,
-    delta_bytes: u64,
+    /// The size of its files.
+    bytes: u64,
+    /// About the size of a full checkpoint of the same state.
+    live_bytes: u64,
 }
 
 /// A checkpoint whose every byte was found sound.
@@ -99,11 +101,12 @@ impl Store {
 
     /// How much the next checkpoint is to hold.
     ///
-    /// It is all once the deltas outgrow the full one. So the full ones cost no more than the
-    /// changes before them did, and a restore reads about twice the state at most.
+    /// It is all once half of what is on disk has been superseded. So the full ones cost no more than
+    /// the changes before them did, a state that only grows is written once, and a restore reads
+    /// about twice the state at most.
     pub fn next_extent(&self) -> Extent {
         let has_room = |chain: Chain| {
-            chain.delta_bytes <= chain.full_bytes && chain.last.id - chain.last.base < MAX_DELTAS
+            chain.bytes / 2 <= chain.live_bytes && chain.last.id - chain.last.base < MAX_DELTAS
         };
         match self.takes_changes && self.committed.is_some_and(has_room) {
             true => Extent::Changes,
@@ -126,6 +129,7 @@ impl Store {
         let before = self.committed.filter(|_| extent == Extent::Changes);
         let last = Header { id, base: before.map_or(id, |chain| chain.last.base) };
         let path = self.path(id, STAGED);
+        let growth = pieces.iter().map(|piece| piece.growth).sum();
         let written = file::write(&path, last, metadata, pieces)
             .and_then(|size| sync_directory(&self.directory).map(|()| size));
         // On a full disk, the torn file would keep the space that a restart needs.
@@ -133,8 +137,12 @@ impl Store {
             .inspect_err(|_| _ = fs::remove_file(&path))
             .map_err(StoreError::io("write checkpoint", &path))?;
         self.staged = Some(match before {
-            Some(chain) => Chain { last, delta_bytes: chain.delta_bytes + size, ..chain },
-            None => Chain { last, full_bytes: size, delta_bytes: 0 },
+            Some(chain) => Chain {
+                last,
+                bytes: chain.bytes + size,
+                live_bytes: chain.live_bytes.saturating_add_signed(growth),
+            },
+            None => Chain { last, bytes: size, live_bytes: size },
         });
         Ok(id)
     }
@@ -155,7 +163,6 @@ impl Store {
         if last.id != latest.id {
             return Err(misplaced(&latest.path));
         }
-        let mut chain = Chain { last, full_bytes: 0, delta_bytes: 0 };
         for id in last.base..=last.id {
             let path = if id == last.id { latest.path.clone() } else { self.path(id, COMMITTED) };
             let mut reader = Reader::open(&path)?;
@@ -163,12 +170,9 @@ impl Store {
                 return Err(misplaced(&path));
             }
             reader.read_pieces(drop)?;
-            match id == last.base {
-                true => chain.full_bytes = reader.size,
-                false => chain.delta_bytes += reader.size,
-            }
         }
-        Ok((chain, metadata))
+        // The sizes do not matter, since the first checkpoint of a run is full.
+        Ok((Chain { last, bytes: 0, live_bytes: 0 }, metadata))
     }
 
     fn promote(&self, id: u64) -> Result<(), StoreError> {

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::{Store, StoreError};
 
 fn piece(byte: u8, len: usize) -> SavedState {
-    SavedState { query: "Q".into(), step: "step".into(), records: vec![byte; len] }
+    SavedState { query: "Q".into(), step: "step".into(), records: vec![byte; len], growth: 0 }
 }
 
 fn opened(directory: &Path) -> Store {
@@ -50,6 +50,19 @@ fn chain() -> TempDir {
     let mut store = opened(directory.path());
     [(1, 200), (2, 3), (3, 3)].into_iter().for_each(|(byte, len)| save(&mut store, byte, len));
     directory
+}
+
+#[test]
+fn a_state_that_only_grows_is_not_written_again() {
+    let directory = TempDir::new().unwrap();
+    let mut store = opened(directory.path());
+    save(&mut store, 0, 1000);
+    for growth in [5000, 5000, 5000, -14_000] {
+        assert_eq!(store.next_extent(), Extent::Changes);
+        store.stage(Extent::Changes, &[], vec![SavedState { growth, ..piece(0, 5000) }]).unwrap();
+        store.commit().unwrap();
+    }
+    assert_eq!(store.next_extent(), Extent::All);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! and replays that epoch's changes itself, so a row needs no time of its own.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use differential_dataflow::operators::arrange::{TraceAgent, TraceWriter};
@@ -122,7 +123,7 @@ pub(crate) struct ArrangementWriter {
     /// The trace is complete up to this time.
     upper: u64,
     /// The segments since the last save. `None` until the first, when all are new.
-    unsaved: Option<Vec<Rc<Segment>>>,
+    unsaved: Option<VecDeque<Rc<Segment>>>,
 }
 
 impl ArrangementWriter {
@@ -141,7 +142,9 @@ impl ArrangementWriter {
     pub(crate) fn insert(&mut self, epoch: Epoch, updates: SegmentBuilder) {
         let segment = Rc::new(updates.finish());
         if let Some(unsaved) = &mut self.unsaved {
-            unsaved.push(Rc::clone(&segment));
+            let horizon = self.reader.rules.horizon.get();
+            while unsaved.pop_front_if(|oldest| oldest.last_expiry() < horizon).is_some() {}
+            unsaved.push_back(Rc::clone(&segment));
         }
         self.append(epoch.time().max(self.upper), epoch.next().time(), segment);
     }
@@ -155,9 +158,11 @@ impl ArrangementWriter {
     }
 
     pub(crate) fn save(&mut self, log: &mut StateLog) {
-        let segments = match (self.unsaved.replace(Vec::new()), log.extent) {
-            (Some(unsaved), Extent::Changes) => unsaved,
-            _ => self.reader.before(Epoch::END.next()).segments,
+        let all = self.reader.before(Epoch::END.next()).segments;
+        log.live += all.iter().map(|segment| segment.len()).sum::<usize>();
+        let segments = match (self.unsaved.replace(VecDeque::new()), log.extent) {
+            (Some(unsaved), Extent::Changes) => unsaved.into(),
+            _ => all,
         };
         let horizon = self.reader.rules.horizon.get();
         let updates = segments.iter().flat_map(|segment| segment.updates());

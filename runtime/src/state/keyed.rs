@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use millrace_columns::packed::{Rows, same};
 use smallvec::SmallVec;
 
-use super::Extent;
+use super::{Extent, StateLog};
 
 /// A packed key. Most are short enough to need no allocation.
 pub(crate) type Key = SmallVec<[u8; 16]>;
@@ -81,16 +81,21 @@ impl<V> Keyed<V> {
         self.entries.iter().map(|entry| (&*entry.key, &entry.value))
     }
 
-    /// Calls `write` for each key within `extent`, with `None` for one that was removed.
-    pub(crate) fn save(&mut self, extent: Extent, mut write: impl FnMut(&[u8], Option<&V>)) {
-        match (self.changed.replace(Vec::new()), extent) {
+    /// Calls `write` for each key within the log's extent, with `None` for one that was removed.
+    pub(crate) fn save(
+        &mut self,
+        log: &mut StateLog,
+        mut write: impl FnMut(&mut StateLog, &[u8], Option<&V>),
+    ) {
+        log.live += self.entries.len();
+        match (self.changed.replace(Vec::new()), log.extent) {
             (Some(changed), Extent::Changes) => {
                 for key in changed {
                     match self.entries.find_mut(hash(&self.state, &key), |entry| entry.key == key) {
-                        None => write(&key, None),
+                        None => write(log, &key, None),
                         Some(entry) if entry.changed => {
                             entry.changed = false;
-                            write(&key, Some(&entry.value));
+                            write(log, &key, Some(&entry.value));
                         }
                         // It left and came back, so it is listed twice.
                         Some(_) => {}
@@ -99,7 +104,7 @@ impl<V> Keyed<V> {
             }
             _ => self.entries.iter_mut().for_each(|entry| {
                 entry.changed = false;
-                write(&entry.key, Some(&entry.value));
+                write(log, &entry.key, Some(&entry.value));
             }),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A record's key says which worker owns it, so state restores on any number of workers.
 
-use millrace_columns::packed::{read_bytes, write_bytes};
+use millrace_columns::packed::{read_bytes, write_bytes, write_bytes_with};
 
 use crate::dataflow::owner;
 
@@ -24,6 +24,9 @@ pub struct SavedState {
     pub step: String,
     /// The records. Whoever stores them must detect damage, for they are read back on trust.
     pub records: Vec<u8>,
+    /// About how many bytes the step's whole state has gained since it was last saved. The rest of
+    /// `records` replaces earlier records. It need not be stored.
+    pub growth: i64,
 }
 
 impl SavedState {
@@ -71,14 +74,16 @@ const PIECE_BYTES: usize = 4 << 20;
 /// Collects the records that a step saves.
 pub(crate) struct StateLog {
     pub extent: Extent,
+    /// The number of records that the whole state would take.
+    pub live: usize,
+    written: usize,
     full_pieces: Vec<Vec<u8>>,
     records: Vec<u8>,
-    body: Vec<u8>,
 }
 
 impl StateLog {
     pub(crate) fn new(extent: Extent) -> Self {
-        Self { extent, full_pieces: Vec::new(), records: Vec::new(), body: Vec::new() }
+        Self { extent, live: 0, written: 0, full_pieces: Vec::new(), records: Vec::new() }
     }
 
     pub(crate) fn keyed(&mut self, key: &[u8], body: impl FnOnce(&mut Vec<u8>)) {
@@ -93,18 +98,29 @@ impl StateLog {
     }
 
     fn write_body(&mut self, body: impl FnOnce(&mut Vec<u8>)) {
-        self.body.clear();
-        body(&mut self.body);
-        write_bytes(&self.body, &mut self.records);
+        write_bytes_with(&mut self.records, body);
+        self.written += 1;
         if self.records.len() >= PIECE_BYTES {
             let next = Vec::with_capacity(PIECE_BYTES + PIECE_BYTES / 16);
             self.full_pieces.push(std::mem::replace(&mut self.records, next));
         }
     }
 
-    pub(crate) fn finish(self, query: &str, step: &str) -> impl Iterator<Item = SavedState> {
+    /// The pieces. `live_before` is what [`Self::live`] came to in the step's last save.
+    pub(crate) fn finish(
+        self,
+        query: &str,
+        step: &str,
+        live_before: usize,
+    ) -> impl Iterator<Item = SavedState> {
+        let gained = (self.live as f64 - live_before as f64) / self.written as f64;
+        let piece = move |records: Vec<u8>| SavedState {
+            query: query.into(),
+            step: step.into(),
+            growth: (gained * records.len() as f64) as i64,
+            records,
+        };
         let pieces = self.full_pieces.into_iter().chain([self.records]);
-        let piece = |records| SavedState { query: query.into(), step: step.into(), records };
         pieces.filter(|records| !records.is_empty()).map(piece)
     }
 }

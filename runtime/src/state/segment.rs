@@ -43,8 +43,9 @@ pub(crate) struct Segment {
     rules: Rc<Rules>,
     entries: Vec<Entry>,
     blocks: Vec<Rc<Vec<u8>>>,
-    /// No row expires before this.
+    /// No row expires before the first, or after the last.
     first_expiry: i64,
+    last_expiry: i64,
 }
 
 /// An update. Its key, expiry and row are a record in a block.
@@ -94,6 +95,10 @@ impl Segment {
             });
         }
         builder.finish()
+    }
+
+    pub(crate) fn last_expiry(&self) -> i64 {
+        self.last_expiry
     }
 
     pub(crate) fn updates(&self) -> impl Iterator<Item = Update<'_>> {
@@ -150,7 +155,9 @@ impl Segment {
     /// Drops expired rows, and rewrites the blocks if they are mostly dead or too small.
     fn tidy(&mut self) {
         let horizon = self.rules.horizon.get();
-        if self.first_expiry < horizon {
+        if self.last_expiry < horizon {
+            self.entries.clear();
+        } else if self.first_expiry < horizon {
             let mut entries = std::mem::take(&mut self.entries);
             let mut first_expiry = i64::MAX;
             entries.retain(|entry| {
@@ -233,7 +240,13 @@ pub(crate) struct SegmentBuilder {
 impl SegmentBuilder {
     pub(crate) fn new(rules: &Rc<Rules>, updates: usize, bytes: usize) -> Self {
         let (rules, entries) = (Rc::clone(rules), Vec::with_capacity(updates));
-        let segment = Segment { rules, entries, blocks: Vec::new(), first_expiry: i64::MAX };
+        let segment = Segment {
+            rules,
+            entries,
+            blocks: Vec::new(),
+            first_expiry: i64::MAX,
+            last_expiry: i64::MIN,
+        };
         Self { segment, blocks: Blocks::with_capacity(bytes) }
     }
 
@@ -252,6 +265,7 @@ impl SegmentBuilder {
             row(out);
         });
         self.segment.first_expiry = self.segment.first_expiry.min(expires);
+        self.segment.last_expiry = self.segment.last_expiry.max(expires);
         self.segment.entries.push(Entry {
             prefix: Prefix::of(key),
             timestamp,
@@ -315,6 +329,7 @@ impl Merger<Segment> for SegmentMerger {
             entries: Vec::with_capacity(older.len() + newer.len()),
             blocks: [&older.blocks[..], &newer.blocks[..]].concat(),
             first_expiry: older.first_expiry.min(newer.first_expiry),
+            last_expiry: older.last_expiry.max(newer.last_expiry),
         };
         Self { merged, older: 0, newer: 0 }
     }

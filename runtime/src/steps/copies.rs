@@ -82,7 +82,7 @@ impl Counts {
     }
 
     pub(super) fn save(&mut self, log: &mut StateLog) {
-        self.0.save(log.extent, |row, count| {
+        self.0.save(log, |log, row, count| {
             log.keyed(row, |out| write_int(count.copied().unwrap_or(0), out));
         });
     }

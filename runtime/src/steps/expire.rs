@@ -113,7 +113,7 @@ impl Operator for Expirer {
 
     fn save(&mut self, log: &mut StateLog) {
         StreamTime::save(&self.time, log);
-        self.keys.save(log.extent, |key, deadline| {
+        self.keys.save(log, |log, key, deadline| {
             log.keyed(key, |out| deadline.into_iter().for_each(|it| write_int(it.due, out)));
         });
     }

@@ -43,7 +43,7 @@ impl Operator for Runner {
     }
 
     fn save(&mut self, log: &mut StateLog) {
-        self.slots.save(log.extent, |key, slot| {
+        self.slots.save(log, |log, key, slot| {
             slot.inspect(|&&slot| log.keyed(key, |out| self.accumulators.save(slot, out)));
         });
     }

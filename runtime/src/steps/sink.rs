@@ -84,7 +84,7 @@ impl Operator for Sink {
 
     fn save(&mut self, log: &mut StateLog) {
         if let Mode::Final(table) = &mut self.mode {
-            table.rows.save(log.extent, |key, row| {
+            table.rows.save(log, |log, key, row| {
                 log.keyed(key, |out| out.extend_from_slice(row.map_or(&[], |row| row)));
             });
         }

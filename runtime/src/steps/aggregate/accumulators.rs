@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 use millrace_columns::Batch;
-use millrace_columns::packed::{read_bytes, write_bytes};
+use millrace_columns::packed::{read_bytes, write_bytes_with};
 use millrace_functions::Evaluator;
 use millrace_functions::aggregate::{Accumulator, Action, accumulator};
 use millrace_plans::{AggregateCall, Column};
@@ -130,11 +130,8 @@ impl Accumulators {
 
     /// Each accumulator has its own length, so that it can be found without reading the others.
     pub(crate) fn save(&self, slot: u32, out: &mut Vec<u8>) {
-        let mut bytes = Vec::new();
         for call in &self.calls {
-            bytes.clear();
-            call.state.save(slot, &mut bytes);
-            write_bytes(&bytes, out);
+            write_bytes_with(out, |out| call.state.save(slot, out));
         }
     }
 

@@ -116,7 +116,7 @@ impl Operator for Sessions {
 
     fn save(&mut self, log: &mut StateLog) {
         StreamTime::save(&self.closing.time, log);
-        self.keys.save(log.extent, |key, sessions| {
+        self.keys.save(log, |log, key, sessions| {
             let slots = sessions.into_iter().flat_map(|sessions| &sessions.slots);
             log.keyed(key, |out| slots.for_each(|&slot| self.groups.save(slot, out)));
         });

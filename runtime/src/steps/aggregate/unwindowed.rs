@@ -70,7 +70,7 @@ impl Operator for Unwindowed {
     }
 
     fn save(&mut self, log: &mut StateLog) {
-        self.slots.save(log.extent, |key, slot| {
+        self.slots.save(log, |log, key, slot| {
             log.keyed(key, |out| slot.into_iter().for_each(|&slot| self.groups.save(slot, out)));
         });
     }

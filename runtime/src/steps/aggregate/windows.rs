@@ -84,7 +84,7 @@ impl Operator for Windows {
     fn save(&mut self, log: &mut StateLog) {
         StreamTime::save(&self.closing.time, log);
         for window in self.open.values_mut() {
-            window.save(log.extent, |key, slot| {
+            window.save(log, |log, key, slot| {
                 slot.inspect(|&&slot| log.keyed(key, |out| self.groups.save(slot, out)));
             });
         }

@@ -107,7 +107,7 @@ impl Unmatched {
 
     pub(super) fn save(&mut self, log: &mut StateLog) {
         for (side, waiting) in (0..).zip(&mut self.sides) {
-            waiting.rows.save(log.extent, |mut key, rows| {
+            waiting.rows.save(log, |log, mut key, rows| {
                 let timestamp = read_int(&mut key).unwrap_or(0);
                 log.keyed(key, |out| {
                     write_int(side, out);

@@ -169,7 +169,7 @@ impl Operator for Leaders {
 
     fn save(&mut self, log: &mut StateLog) {
         StreamTime::save(&self.time, log);
-        self.partitions.save(log.extent, |key, held| {
+        self.partitions.save(log, |log, key, held| {
             log.keyed(key, |out| {
                 let Some(held) = held else { return };
                 write_int(held.expires, out);
