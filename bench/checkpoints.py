@@ -4,12 +4,16 @@
 The runs that a ratio compares take turns, so that a busy spell falls on both.
 """
 
+import os
 import shutil
+import subprocess
 import tempfile
+import time
 from pathlib import Path
+from statistics import median
 
 from common import REPOSITORY, argument_parser, positive, print_header, print_row
-from nexmark import Command, Cost, best, measure
+from nexmark import MEASURES, Command, Cost, best, measure
 
 SQL = """
 CREATE STREAM updates (id BIGINT, amount BIGINT);
@@ -58,10 +62,19 @@ def report_restore(millrace: Command, scratch: Path, keys: int, runs: int) -> No
     print_row([f"Replay {UPDATES_PER_KEY} updates a key", *replayed.cells()])
     print_row([f"Restore {describe(data)}", *restored.cells()])
     speed = replayed.wall_seconds / restored.wall_seconds
-    memory = restored.peak_megabytes / replayed.peak_megabytes
-    print(
-        f"\nRestoring is {speed:.1f}x as fast, and peaks at {memory:.2f}x the memory.\n"
-    )
+    steady = steady_megabytes(replay)
+    print(f"\nRestoring is {speed:.1f}x as fast as replaying. It peaks at", end=" ")
+    print(f"{restored.peak_megabytes / steady:.2f}x the steady {steady:.0f} MB.\n")
+
+
+def steady_megabytes(replay: Command) -> float:
+    """The median resident memory of a replay, which has all keys after its first tenth."""
+    pages = []
+    with subprocess.Popen(replay, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            pages.append(int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]))
+            time.sleep(0.02)
+    return median(pages) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def write_updates(path: Path, keys: int) -> None:
@@ -72,8 +85,8 @@ def write_updates(path: Path, keys: int) -> None:
 
 
 def report_overhead(millrace: Command, scratch: Path, nexmark: Path, runs: int) -> None:
-    titles = ["Query", "wall s", "with checkpoints", "throughput lost"]
-    print_header([*titles, "peak MB", "with checkpoints", "left on disk"])
+    pairs = [f"{what}{how}" for how in ("", " with checkpoints") for what in MEASURES]
+    print_header(["Query", *pairs, "throughput lost", "left on disk"])
     data = scratch / "overhead"
     for query in QUERIES:
         files = [REPOSITORY / f"examples/nexmark/{n}.sql" for n in ("sources", query)]
@@ -84,11 +97,9 @@ def report_overhead(millrace: Command, scratch: Path, nexmark: Path, runs: int) 
             shutil.rmtree(data, ignore_errors=True)
             without.append(measure(command))
             with_them.append(measure([*command, "--data-dir", data]))
-        pair = best(without), best(with_them)
-        lost = 1 - pair[0].wall_seconds / pair[1].wall_seconds
-        times = [f"{cost.wall_seconds:.2f}" for cost in pair]
-        peaks = [f"{cost.peak_megabytes:.0f}" for cost in pair]
-        print_row([query, *times, f"{lost:.0%}", *peaks, describe(data)])
+        plain, durable = best(without), best(with_them)
+        lost = f"{1 - plain.wall_seconds / durable.wall_seconds:.0%}"
+        print_row([query, *plain.cells(), *durable.cells(), lost, describe(data)])
 
 
 def describe(data: Path) -> str:

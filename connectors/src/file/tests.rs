@@ -328,7 +328,7 @@ proptest! {
 
 #[test]
 fn a_reader_resumes_at_any_chunk_of_any_kind_of_file() {
-    let source = source("A INT, B STRING");
+    let source = source("A INTEGER; B STRING");
     let csv: String = (0..20).map(|row| format!("{row},\"x\n{row}\"\r\n\r\n")).collect();
     let csv = format!("A,B\r\n{csv}");
     let lines: String = (0..20).map(|row| format!("{{\"A\":{row}}}\n")).collect();
