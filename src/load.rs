@@ -97,17 +97,23 @@ impl Sources {
     }
 
     fn topics(&self) -> Result<Topics, Error> {
-        let Some(path) = &self.topics else {
-            return Ok(self.schemas.clone().map(Topics::with_schemas).unwrap_or_default());
-        };
-        let name = path.display();
-        let text = fs::read_to_string(path)
-            .map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
-        Topics::parse(&text).map_err(|message| Error::Failed(format!("{name}: {message}")))
+        match (&self.topics, &self.schemas) {
+            (None, Some(schemas)) => Ok(Topics::with_schemas(schemas.clone())),
+            (path, _) => read_topics(path.as_deref()),
+        }
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+/// The topics of `--topics`, if it was given.
+pub(crate) fn read_topics(path: Option<&Path>) -> Result<Topics, Error> {
+    let Some(path) = path else { return Ok(Topics::default()) };
+    let name = path.display();
+    let text = fs::read_to_string(path)
+        .map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
+    Topics::parse(&text).map_err(|message| Error::Failed(format!("{name}: {message}")))
+}
+
+pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
         _ => Err("expected a name, then `=`, then a value"),

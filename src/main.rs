@@ -9,6 +9,10 @@ mod kafka;
 mod load;
 mod messages;
 mod run;
+#[cfg(feature = "server")]
+mod serve;
+#[cfg(feature = "server")]
+mod shell;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -51,6 +55,10 @@ Exit status: 0 on success, 1 for bad input or stale plans, 2 for a wrong command
 enum Command {
     Compile(compile::Arguments),
     Run(run::Arguments),
+    #[cfg(feature = "server")]
+    Serve(serve::Arguments),
+    #[cfg(feature = "server")]
+    Shell(shell::Arguments),
     Explain(explain::Arguments),
     Describe(describe::Arguments),
     /// Print a script that completes millrace's commands in a shell
@@ -66,6 +74,10 @@ fn main() -> ExitCode {
     let outcome = stacker::grow(STACK_BYTES, || match command {
         Command::Compile(arguments) => compile::run(arguments, messages),
         Command::Run(arguments) => run::run(arguments, messages),
+        #[cfg(feature = "server")]
+        Command::Serve(arguments) => serve::run(arguments, messages),
+        #[cfg(feature = "server")]
+        Command::Shell(arguments) => shell::run(arguments, messages),
         Command::Explain(arguments) => explain::run(arguments, messages),
         Command::Describe(arguments) => describe::run(arguments, messages),
         Command::Completions { shell } => completions(shell),

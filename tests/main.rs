@@ -15,3 +15,5 @@ mod oracle;
 mod plan_directories;
 mod run;
 mod scripts;
+#[cfg(all(feature = "server", unix))]
+mod server;
