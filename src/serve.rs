@@ -115,12 +115,14 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
     let access = arguments.access.for_address(arguments.listen, messages)?;
     let config = arguments.engine()?;
     let LimitArguments { max_body_bytes, max_connections, client_timeout, .. } = arguments.limits;
-    let limits = Limits { body_bytes: max_body_bytes, connections: max_connections, client_timeout };
+    let limits =
+        Limits { body_bytes: max_body_bytes, connections: max_connections, client_timeout };
 
     let runtime = millrace_server::runtime().map_err(Error::failed)?;
     let outcome = runtime.block_on(async {
-        let listener = listen(arguments.listen)
-            .map_err(|why| Error::Failed(format!("cannot listen on {}: {why}", arguments.listen)))?;
+        let listener = listen(arguments.listen).map_err(|why| {
+            Error::Failed(format!("cannot listen on {}: {why}", arguments.listen))
+        })?;
         let server = Server::open(config, limits).map_err(Error::failed)?;
         let stop = stop_signal().map_err(Error::failed)?;
         let scheme = if access.identity.is_some() { "https" } else { "http" };
@@ -167,7 +169,8 @@ impl AccessArguments {
                 )));
             }
             if self.users.is_some() && self.tls_cert.is_none() {
-                messages.warning("no-tls", "without --tls-cert, passwords cross the network in clear");
+                messages
+                    .warning("no-tls", "without --tls-cert, passwords cross the network in clear");
             }
         }
         let files = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
@@ -181,7 +184,9 @@ impl AccessArguments {
 }
 
 fn read_users(path: &Path) -> Result<Users, Error> {
-    let users = fs::read_to_string(path).map_err(|why| why.to_string()).and_then(|text| Users::parse(&text));
+    let users = fs::read_to_string(path)
+        .map_err(|why| why.to_string())
+        .and_then(|text| Users::parse(&text));
     users.map_err(|why| Error::Failed(format!("cannot read users from {}: {why}", path.display())))
 }
 
@@ -197,7 +202,8 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -217,7 +223,8 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    const UNITS: [(&str, u64); 5] = [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+    const UNITS: [(&str, u64); 5] =
+        [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
     let in_unit = |(unit, millis)| {
         let amount: NonZeroU32 = text.strip_suffix(unit)?.parse().ok()?;
         Some(Duration::from_millis(u64::from(amount.get()) * millis))

@@ -75,7 +75,12 @@ impl Server {
     }
 
     /// Answers on `listener` until `stop` comes, and then lets open requests finish.
-    pub async fn serve(&self, listener: TcpListener, access: Access, stop: impl Future<Output = ()>) {
+    pub async fn serve(
+        &self,
+        listener: TcpListener,
+        access: Access,
+        stop: impl Future<Output = ()>,
+    ) {
         let State { limits, stopping, .. } = &*self.0;
         let Access { users, identity, host_names } = access;
         let (routes, guard) = (routes::all(self.0.clone()), net::Guard { users, host_names });
@@ -120,6 +125,7 @@ impl State {
     ) -> Result<T, ApiError> {
         let state = Arc::clone(self);
         let outcome = tokio::task::spawn_blocking(move || work(&state).map_err(Into::into)).await;
-        outcome.unwrap_or_else(|why| Err(ApiError::new(Code::Fault, format!("internal error: {why}"))))
+        outcome
+            .unwrap_or_else(|why| Err(ApiError::new(Code::Fault, format!("internal error: {why}"))))
     }
 }

@@ -37,7 +37,9 @@ impl Listener for Metrics {
         }
         match (query.query_type, event) {
             (QueryType::Persistent, Event::Removed) => _ = heard.persistent.remove(&query.id),
-            (QueryType::Persistent, _) => _ = heard.persistent.insert(query.id.clone(), query.clone()),
+            (QueryType::Persistent, _) => {
+                _ = heard.persistent.insert(query.id.clone(), query.clone())
+            }
             _ => {}
         }
     }
@@ -56,7 +58,11 @@ impl Metrics {
         let by_topic = |value: fn(&TopicDescription) -> u64| {
             topics.iter().map(move |topic| (label("topic", &topic.name), value(topic)))
         };
-        page.family("topic_records_total", "Records written to a topic", by_topic(|topic| topic.records));
+        page.family(
+            "topic_records_total",
+            "Records written to a topic",
+            by_topic(|topic| topic.records),
+        );
         page.family("topic_bytes", "Bytes that a topic holds", by_topic(|topic| topic.bytes));
 
         let totals = engine.statistics();
@@ -75,7 +81,8 @@ impl Metrics {
 impl Heard {
     fn render(&self, page: &mut Page) {
         let by_type = |value: fn(&Tally) -> u64| {
-            (self.by_type.iter()).map(move |(ty, tally)| (label("type", type_name(*ty)), value(tally)))
+            (self.by_type.iter())
+                .map(move |(ty, tally)| (label("type", type_name(*ty)), value(tally)))
         };
         let open = by_type(|tally| tally.created.saturating_sub(tally.removed));
         page.family("queries", "Queries that exist", open);
@@ -83,11 +90,19 @@ impl Heard {
         page.family("queries_failed_total", "Queries that failed", by_type(|tally| tally.failed));
 
         let states = self.persistent.values().map(|query| {
-            (format!("{},{}", label("query", &query.id), label("state", state_name(&query.state))), 1)
+            (
+                format!(
+                    "{},{}",
+                    label("query", &query.id),
+                    label("state", state_name(&query.state))
+                ),
+                1,
+            )
         });
         page.family("query_state", "1 for the state that a persistent query is in", states);
         let by_query = |value: fn(&Counters) -> u64| {
-            (self.persistent.iter()).map(move |(id, query)| (label("query", id), value(&query.counters)))
+            (self.persistent.iter())
+                .map(move |(id, query)| (label("query", id), value(&query.counters)))
         };
         page.family("query_read_total", "Records that a query read", by_query(Counters::read));
         page.family("query_written_total", "Rows that a query wrote", by_query(Counters::written));

@@ -71,7 +71,8 @@ impl Results {
     }
 
     fn ending(&self, end: End) -> Ending {
-        let is_pull = matches!(self.header().query_type, QueryType::TablePull | QueryType::StreamPull);
+        let is_pull =
+            matches!(self.header().query_type, QueryType::TablePull | QueryType::StreamPull);
         match end {
             End::LimitReached => Ok("Limit Reached"),
             End::Closed if is_pull => {
@@ -87,10 +88,12 @@ impl Results {
         if self.framing != Framing::Elements {
             let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
             let types: Vec<_> = columns.iter().map(|column| &column.ty).collect();
-            return json!({"queryId": query_id, "columnNames": names, "columnTypes": types}).to_string();
+            return json!({"queryId": query_id, "columnNames": names, "columnTypes": types})
+                .to_string();
         }
         let columns = columns.iter().map(|column| {
-            let key = if column.is_key && *query_type == QueryType::TablePull { " KEY" } else { "" };
+            let key =
+                if column.is_key && *query_type == QueryType::TablePull { " KEY" } else { "" };
             format!("{} {}{key}", quote_name(&column.name), column.ty)
         });
         let schema = columns.collect::<Vec<_>>().join(", ");

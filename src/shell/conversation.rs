@@ -41,7 +41,8 @@ impl Conversation {
         let file = SqlFile { name: name.to_owned(), text };
         for statement in split(0, &file.text) {
             let sql = &file.text[statement.span().start..statement.span().end];
-            let first_word = sql.split(|letter: char| !letter.is_alphabetic()).next().unwrap_or_default();
+            let first_word =
+                sql.split(|letter: char| !letter.is_alphabetic()).next().unwrap_or_default();
             if LOCAL_STATEMENTS.iter().any(|word| word.eq_ignore_ascii_case(first_word)) {
                 self.run_here(&statement, &file).await?;
             } else {
@@ -53,14 +54,17 @@ impl Conversation {
 
     async fn run_here(&mut self, statement: &StatementText, file: &SqlFile) -> Result<(), Error> {
         let (topics, mut diagnostics) = (Topics::default(), Vec::new());
-        let outcome = self.local.execute(statement, &FileEnvironment::new(&topics), &mut diagnostics);
+        let outcome =
+            self.local.execute(statement, &FileEnvironment::new(&topics), &mut diagnostics);
         // Whether a property has an effect is for the server to say.
         for diagnostic in diagnostics.iter().filter(|diagnostic| diagnostic.code != "no-effect") {
             self.messages.diagnostic(diagnostic, std::slice::from_ref(file));
         }
         let Outcome::RunScript(path) = outcome.ok_or(Error::Reported)? else { return Ok(()) };
         if self.depth == MAX_SCRIPT_DEPTH {
-            return Err(Error::Failed(format!("RUN SCRIPT nests more than {MAX_SCRIPT_DEPTH} deep")));
+            return Err(Error::Failed(format!(
+                "RUN SCRIPT nests more than {MAX_SCRIPT_DEPTH} deep"
+            )));
         }
         let path = Path::new(&file.name).with_file_name(path.text);
         let script = read_sql_file(&path).map_err(Error::Failed)?;
@@ -77,7 +81,9 @@ impl Conversation {
             _ = ctrl_c() => return Err(Error::failed("interrupted; the statement may still take effect")),
         };
         match reply {
-            Json::Array(all) => all.iter().try_for_each(|entity| entities::print(entity, self.messages)),
+            Json::Array(all) => {
+                all.iter().try_for_each(|entity| entities::print(entity, self.messages))
+            }
             error if error["error_code"] == IS_QUERY => {
                 let mut printer = rows::Printer::default();
                 let outcome = tokio::select! {
@@ -114,14 +120,17 @@ impl Conversation {
 
     /// The names of the streams, tables, columns, functions and queries, to complete from.
     pub(super) async fn names(&self) -> Result<BTreeSet<String>, Error> {
-        let request = json!({"ksql": "DESCRIBE STREAMS; DESCRIBE TABLES; SHOW FUNCTIONS; SHOW QUERIES;"});
+        let request =
+            json!({"ksql": "DESCRIBE STREAMS; DESCRIBE TABLES; SHOW FUNCTIONS; SHOW QUERIES;"});
         let reply = self.execute(&request).await?;
         if !reply.is_array() {
             return Err(refusal(&reply));
         }
         let (mut names, mut unseen) = (BTreeSet::new(), vec![&reply]);
         while let Some(json) = unseen.pop() {
-            names.extend(["name", "id"].iter().filter_map(|field| json[field].as_str()).map(str::to_owned));
+            names.extend(
+                ["name", "id"].iter().filter_map(|field| json[field].as_str()).map(str::to_owned),
+            );
             unseen.extend(json.as_array().into_iter().flatten());
             unseen.extend(json.as_object().into_iter().flat_map(Map::values));
         }
@@ -132,7 +141,8 @@ impl Conversation {
 async fn read_json(answer: Answer) -> Result<Json, Error> {
     let status = answer.status;
     let text = answer.text().await.map_err(Error::Failed)?;
-    serde_json::from_str(&text).map_err(|_| Error::Failed(format!("the server answered {status}, and not in JSON")))
+    serde_json::from_str(&text)
+        .map_err(|_| Error::Failed(format!("the server answered {status}, and not in JSON")))
 }
 
 pub(super) fn refusal(error: &Json) -> Error {

@@ -11,8 +11,8 @@ use millrace_compiler::split;
 use millrace_plans::explain;
 use reedline::{
     ColumnarMenu, Completer, CompletionResult, Emacs, FileBackedHistory, KeyCode, KeyModifiers,
-    MenuBuilder, Prompt, PromptEditMode, PromptHistorySearch, Reedline, ReedlineEvent, ReedlineMenu,
-    Signal, Span, Suggestion, ValidationResult, Validator, default_emacs_keybindings,
+    MenuBuilder, Prompt, PromptEditMode, PromptHistorySearch, Reedline, ReedlineEvent,
+    ReedlineMenu, Signal, Span, Suggestion, ValidationResult, Validator, default_emacs_keybindings,
 };
 
 use crate::error::Error;
@@ -48,7 +48,9 @@ impl Editor {
             .with_edit_mode(Box::new(Emacs::new(keys)))
             .with_validator(Box::new(Statements))
             .with_completer(Box::new(names.clone()))
-            .with_menu(ReedlineMenu::EngineCompleter(Box::new(ColumnarMenu::default().with_name(MENU))))
+            .with_menu(ReedlineMenu::EngineCompleter(Box::new(
+                ColumnarMenu::default().with_name(MENU),
+            )))
             .with_quick_completions(true)
             .with_partial_completions(true)
             .with_ansi_colors(false)
@@ -161,7 +163,8 @@ impl Completer for Names {
 
 /// Where the last word of `typed` starts, and what it may become, in the case that it is typed in.
 fn completions(typed: &str, names: &BTreeSet<String>) -> (usize, BTreeSet<String>) {
-    let start = typed.trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_').len();
+    let start =
+        typed.trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_').len();
     let prefix = typed[start..].to_uppercase();
     let is_lower_case = prefix != typed[start..];
     let words = names.iter().map(String::as_str).chain(KEYWORDS.split_whitespace());

@@ -17,7 +17,8 @@ const SOURCES: Layout = &[
     ("Value format", "valueFormat"),
     ("Windowed", "isWindowed"),
 ];
-const QUERIES: Layout = &[("Id", "id"), ("Type", "queryType"), ("State", "state"), ("Sink", "sinks")];
+const QUERIES: Layout =
+    &[("Id", "id"), ("Type", "queryType"), ("State", "state"), ("Sink", "sinks")];
 const FUNCTIONS: Layout = &[("Name", "name"), ("Type", "type"), ("Category", "category")];
 const SETTINGS: Layout = &[("Name", "name"), ("Value", "value")];
 const SOURCE_FACTS: Layout = &[
@@ -61,7 +62,10 @@ pub(super) fn print(entity: &Json, messages: Messages) -> Result<(), Error> {
         "kafka_topics_extended" => topics(entity, true),
         "type_list" => {
             let types = entity["types"].as_object().into_iter().flatten();
-            table(["Name", "Type"], types.map(|(name, schema)| vec![name.clone(), type_name(schema)]))
+            table(
+                ["Name", "Type"],
+                types.map(|(name, schema)| vec![name.clone(), type_name(schema)]),
+            )
         }
         "describe_function" => function(entity),
         "sourceDescription" => source(&entity["sourceDescription"]),
@@ -73,7 +77,8 @@ pub(super) fn print(entity: &Json, messages: Messages) -> Result<(), Error> {
 }
 
 fn topics(entity: &Json, extended: bool) -> String {
-    let titles = ["Name", "Partitions", "Records", "Bytes"].into_iter().take(if extended { 4 } else { 2 });
+    let titles =
+        ["Name", "Partitions", "Records", "Bytes"].into_iter().take(if extended { 4 } else { 2 });
     let row = |topic: &Json| {
         let partitions = items(&topic["replicaInfo"]).count().to_string();
         vec![text(&topic["name"]), partitions, text(&topic["records"]), text(&topic["bytes"])]
@@ -86,7 +91,12 @@ fn source(source: &Json) -> String {
     if source["extended"] != true {
         return format!("{title}\n{}", columns(source));
     }
-    format!("{title}\n{}\n{}\n{}", facts(source, SOURCE_FACTS), columns(source), paragraph(&source["statement"]))
+    format!(
+        "{title}\n{}\n{}\n{}",
+        facts(source, SOURCE_FACTS),
+        columns(source),
+        paragraph(&source["statement"])
+    )
 }
 
 fn query(query: &Json) -> String {
@@ -104,12 +114,16 @@ fn function(function: &Json) -> String {
         let (name, result) = (text(&function["name"]), text(&overload["returnType"]));
         printable(&format!("{name}({arguments}) -> {result}")) + "\n"
     };
-    items(&function["functions"]).map(signature).collect::<String>() + &paragraph(&function["description"])
+    items(&function["functions"]).map(signature).collect::<String>()
+        + &paragraph(&function["description"])
 }
 
 fn columns(described: &Json) -> String {
     let row = |field: &Json| {
-        vec![text(&field["name"]), format!("{} {}", type_name(&field["schema"]), text(&field["type"]))]
+        vec![
+            text(&field["name"]),
+            format!("{} {}", type_name(&field["schema"]), text(&field["type"])),
+        ]
     };
     table(["Column", "Type"], items(&described["fields"]).map(row))
 }
@@ -118,11 +132,18 @@ fn type_name(schema: &Json) -> String {
     let (member, parameters) = (|| type_name(&schema["memberSchema"]), &schema["parameters"]);
     match schema["type"].as_str().unwrap_or_default() {
         "ARRAY" => format!("ARRAY<{}>", member()),
-        "MAP" => format!("MAP<{}, {}>", parameters["keyType"].as_str().unwrap_or("STRING"), member()),
+        "MAP" => {
+            format!("MAP<{}, {}>", parameters["keyType"].as_str().unwrap_or("STRING"), member())
+        }
         "DECIMAL" => format!("DECIMAL({}, {})", parameters["precision"], parameters["scale"]),
         "STRUCT" => {
-            let field = |field: &Json| format!("{} {}", name(&text(&field["name"])), type_name(&field["schema"]));
-            format!("STRUCT<{}>", items(&schema["fields"]).map(field).collect::<Vec<_>>().join(", "))
+            let field = |field: &Json| {
+                format!("{} {}", name(&text(&field["name"])), type_name(&field["schema"]))
+            };
+            format!(
+                "STRUCT<{}>",
+                items(&schema["fields"]).map(field).collect::<Vec<_>>().join(", ")
+            )
         }
         simple => simple.to_owned(),
     }
@@ -133,8 +154,12 @@ fn listing(entries: &Json, layout: Layout) -> String {
     table(layout.iter().map(|(title, _)| *title), items(entries).map(row))
 }
 
-fn table<'a>(titles: impl IntoIterator<Item = &'a str>, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let headings = titles.into_iter().map(|title| Heading { name: title.to_owned(), is_numeric: false });
+fn table<'a>(
+    titles: impl IntoIterator<Item = &'a str>,
+    rows: impl Iterator<Item = Vec<String>>,
+) -> String {
+    let headings =
+        titles.into_iter().map(|title| Heading { name: title.to_owned(), is_numeric: false });
     Table::new(headings.collect()).draw(&rows.collect::<Vec<_>>())
 }
 
@@ -159,7 +184,9 @@ fn text(json: &Json) -> String {
         Json::Null => String::new(),
         Json::String(text) => text.clone(),
         Json::Array(all) => all.iter().map(text).collect::<Vec<_>>().join(", "),
-        Json::Object(fields) => fields.get("id").or(fields.get("errorMessage")).map(text).unwrap_or_default(),
+        Json::Object(fields) => {
+            fields.get("id").or(fields.get("errorMessage")).map(text).unwrap_or_default()
+        }
         Json::Bool(_) | Json::Number(_) => json.to_string(),
     }
 }

@@ -116,7 +116,8 @@ async fn with_pipe(conversation: &mut Conversation) -> Result<(), Error> {
             _ = ctrl_c() => return Err(Error::failed("interrupted")),
         };
         let Some(line) = line else { return conversation.run("input", text).await };
-        let line = line.map_err(|why| Error::Failed(format!("cannot read standard input: {why}")))?;
+        let line =
+            line.map_err(|why| Error::Failed(format!("cannot read standard input: {why}")))?;
         match Word::of(&line).filter(|_| is_complete(&text)) {
             Some(Word::Exit) => return Ok(()),
             Some(Word::Help) => crate::print(HELP)?,

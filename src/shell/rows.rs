@@ -56,7 +56,9 @@ impl Printer {
                 let Some(lines) = arrived.map_err(Error::Failed)? else { return Ok(()) };
                 lines.lines().try_for_each(|line| self.take(line))?;
             }
-            if *due.get_or_insert(Instant::now() + GATHER) <= Instant::now() || self.waiting.len() >= PAGE_ROWS {
+            if *due.get_or_insert(Instant::now() + GATHER) <= Instant::now()
+                || self.waiting.len() >= PAGE_ROWS
+            {
                 self.flush()?;
                 due = None;
                 // Rows that never pause must not keep Ctrl-C from being heard.
@@ -112,7 +114,8 @@ fn headings(schema: &str) -> Vec<Heading> {
         };
         let (name, ty) = column.trim().split_once(ends_name).unwrap_or((column, ""));
         let name = name.strip_prefix('`').and_then(|name| name.strip_suffix('`')).unwrap_or(name);
-        let is_numeric = ["INTEGER", "BIGINT", "DOUBLE", "DECIMAL"].iter().any(|word| ty.starts_with(word));
+        let is_numeric =
+            ["INTEGER", "BIGINT", "DOUBLE", "DECIMAL"].iter().any(|word| ty.starts_with(word));
         Heading { name: name.replace("``", "`"), is_numeric }
     };
     schema.split(is_separator).map(heading).collect()

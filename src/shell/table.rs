@@ -47,10 +47,11 @@ impl Table {
     }
 
     fn line(&self, row: &[String]) -> String {
-        let padded = (row.iter().zip(&self.columns).zip(&self.widths)).map(|((cell, column), width)| {
-            let padding = " ".repeat(width.saturating_sub(cell.width()));
-            if column.is_numeric { padding + cell } else { format!("{cell}{padding}") }
-        });
+        let padded =
+            (row.iter().zip(&self.columns).zip(&self.widths)).map(|((cell, column), width)| {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if column.is_numeric { padding + cell } else { format!("{cell}{padding}") }
+            });
         let remark = row.get(self.columns.len()).map_or("", String::as_str);
         let line = format!(" {}  {remark}", padded.collect::<Vec<_>>().join(" | "));
         format!("{}\n", line.trim_end())

@@ -20,7 +20,8 @@ fn another_address_needs_users_or_an_explicit_flag() {
     let sandbox = Sandbox::new();
     sandbox.write("users", "ada:open sesame\n");
     // The missing file stops each server before it opens the port.
-    let serve = |options| sandbox.run(&format!("serve --listen 0.0.0.0:0 --topics missing {options}"));
+    let serve =
+        |options| sandbox.run(&format!("serve --listen 0.0.0.0:0 --topics missing {options}"));
     assert!(serve("").failure(2).contains("--allow-unauthenticated"));
     assert!(serve("--allow-unauthenticated").failure(1).contains("cannot read missing"));
     assert!(serve("--users users").failure(1).contains("passwords cross the network in clear"));
@@ -39,7 +40,8 @@ fn with_users_every_route_needs_a_login() {
     server.address.upgrade("SELECT 1;", &[]).refusal(40100);
     let show = |headers: &[&str]| server.post("/ksql", headers, json!({"ksql": "SHOW STREAMS;"}));
     // ada:hunter2, an empty login, no base64, and the right login under another scheme.
-    for wrong in ["Basic YWRhOmh1bnRlcjI=", "Basic Og==", "Basic !", "Bearer YWRhOm9wZW4gc2VzYW1l"] {
+    for wrong in ["Basic YWRhOmh1bnRlcjI=", "Basic Og==", "Basic !", "Bearer YWRhOm9wZW4gc2VzYW1l"]
+    {
         show(&[&format!("Authorization: {wrong}")]).refusal(40100);
     }
     assert_eq!(show(&[LOGIN]).json(200)[0]["@type"], "streams");
@@ -65,12 +67,16 @@ fn tls_serves_only_clients_that_speak_it_and_trust_the_certificate() {
     let sandbox = Sandbox::new();
     let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout key.pem -out cert.pem";
-    Outcome::of(Command::new("openssl").args(arguments.split_whitespace()).current_dir(sandbox.path(""))).success();
+    Outcome::of(
+        Command::new("openssl").args(arguments.split_whitespace()).current_dir(sandbox.path("")),
+    )
+    .success();
     sandbox.write("users", "ada:open sesame\n");
     sandbox.write("script.sql", "SHOW TABLES;");
     let server = Server::start(&sandbox, "--users users --tls-cert cert.pem --tls-key key.pem");
     let shell = |options: &str, password: &str| {
-        let mut shell = sandbox.command(&format!("shell https://127.0.0.1:{} -u ada {options}", server.address.0));
+        let mut shell = sandbox
+            .command(&format!("shell https://127.0.0.1:{} -u ada {options}", server.address.0));
         let script = std::fs::File::open(sandbox.path("script.sql")).unwrap();
         Outcome::of(shell.env("MILLRACE_PASSWORD", password).stdin(script))
     };
@@ -84,9 +90,15 @@ fn tls_serves_only_clients_that_speak_it_and_trust_the_certificate() {
 fn a_page_on_another_origin_cannot_run_statements() {
     let sandbox = Sandbox::new();
     let server = Server::with_orders(&sandbox, "");
-    let drop_from = |origin: &str| server.post("/ksql", &[origin], json!({"ksql": "DROP TABLE counts;"}));
+    let drop_from =
+        |origin: &str| server.post("/ksql", &[origin], json!({"ksql": "DROP TABLE counts;"}));
     let own = format!("Origin: http://127.0.0.1:{}", server.address.0);
-    for origin in ["Origin: https://page.example", "Origin: null", "Origin: http://127.0.0.1", &format!("{own}0")] {
+    for origin in [
+        "Origin: https://page.example",
+        "Origin: null",
+        "Origin: http://127.0.0.1",
+        &format!("{own}0"),
+    ] {
         drop_from(origin).refusal(40300);
         server.address.upgrade("SELECT * FROM counts;", &[origin]).refusal(40300);
     }
@@ -115,7 +127,9 @@ fn sql_from_the_network_cannot_read_files() {
     let server = Server::start(&sandbox, "");
     for path in ["private.sql".into(), sandbox.path("private.sql")] {
         let sql = format!("RUN SCRIPT '{}';", path.display());
-        for response in [server.submit(&sql), server.submit(&format!("EXPLAIN {sql}")), server.query(&sql)] {
+        for response in
+            [server.submit(&sql), server.submit(&format!("EXPLAIN {sql}")), server.query(&sql)]
+        {
             assert!(!response.text(400).to_lowercase().contains("private_words"));
         }
     }
@@ -128,13 +142,16 @@ fn a_topic_name_cannot_escape_the_data_directory() {
     let server = Server::start(&sandbox, "");
     for topic in ["..", "../../escaped", sandbox.path("escaped").to_str().unwrap()] {
         let with = format!("KAFKA_TOPIC='{topic}', FORMAT='JSON', PARTITIONS=1");
-        server.submit(&format!("CREATE STREAM s (v INT) WITH ({with}); INSERT INTO s VALUES (1);")).refusal(40001);
+        server
+            .submit(&format!("CREATE STREAM s (v INT) WITH ({with}); INSERT INTO s VALUES (1);"))
+            .refusal(40001);
         let path = format!("/topics/{}/records", topic.replace('/', "%2F").replace('.', "%2E"));
         server.post(&path, &[], r#"{"value": {"v": 1}}"#).refusal(40400);
         server.get(&path).refusal(40400);
     }
     server.stop();
-    let mut names: Vec<_> = sandbox.path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    let mut names: Vec<_> =
+        sandbox.path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
     assert_eq!(names, ["data", "server.log"]);
 }

@@ -45,7 +45,8 @@ impl Address {
             }
         }
         let headers = head.to_lowercase();
-        let length = headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let length =
+            headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let status = head["HTTP/1.1 ".len()..][..3].parse().unwrap();
         Ok(Response { status, headers, socket, unread: length.or(Some(0)) })
     }
@@ -55,7 +56,8 @@ impl Address {
         let request = serde_json::json!({"ksql": sql}).to_string();
         let encoded: String = request.bytes().map(|byte| format!("%{byte:02X}")).collect();
         let key = "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
-        let headers = ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", key];
+        let headers =
+            ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", key];
         let headers = [&headers, more_headers].concat();
         self.request(&format!("GET /ws/query?request={encoded}"), &headers, "").unwrap()
     }
@@ -79,7 +81,10 @@ impl Read for Response {
 impl Response {
     /// The next line with its newline, or nothing at the end.
     pub(super) fn line(&mut self) -> String {
-        BufReader::with_capacity(1, self).lines().next().map_or(String::new(), |line| line.unwrap() + "\n")
+        BufReader::with_capacity(1, self)
+            .lines()
+            .next()
+            .map_or(String::new(), |line| line.unwrap() + "\n")
     }
 
     pub(super) fn json_line(&mut self) -> Json {

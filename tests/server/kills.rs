@@ -36,7 +36,10 @@ fn a_killed_server_keeps_what_it_acknowledged() {
         // A write can be torn only if no checkpoint has vouched for it.
         let tears = kill % 3 == 2;
         let interval = if tears { "1h" } else { "20ms" };
-        let server = Server::start(&sandbox, &format!("--emit every-change --checkpoint-interval {interval}"));
+        let server = Server::start(
+            &sandbox,
+            &format!("--emit every-change --checkpoint-interval {interval}"),
+        );
         let mut model = recovered(&server, &allowed);
         if tears {
             write(server.address, &mut model, &mut random).unwrap();
@@ -62,7 +65,13 @@ fn a_killed_server_keeps_what_it_acknowledged() {
 
 /// Makes one change to both the model and the server. Gives `None` if that is not acknowledged.
 fn write(address: Address, model: &mut Model, random: &mut Rng) -> Option<()> {
-    let script = |sql| ("/ksql", json!({"ksql": sql, "streamsProperties": {"auto.offset.reset": "earliest"}}).to_string());
+    let script = |sql| {
+        (
+            "/ksql",
+            json!({"ksql": sql, "streamsProperties": {"auto.offset.reset": "earliest"}})
+                .to_string(),
+        )
+    };
     let first = model.orders;
     let (path, body) = match random.u8(..8) {
         0 => {
@@ -123,7 +132,11 @@ fn recovered(server: &Server, allowed: &[Model]) -> Model {
 
     assert_eq!(field("COUNTS", "/key"), Vec::from_iter((0..model.orders).map(item)));
     assert_eq!(field("COUNTS", "/value/N"), Vec::from_iter((0..model.orders).map(|id| id / 3 + 1)));
-    let total = server.rows("SELECT n FROM counts;").iter().map(|row| row[0].as_u64().unwrap()).sum::<u64>();
+    let total = server
+        .rows("SELECT n FROM counts;")
+        .iter()
+        .map(|row| row[0].as_u64().unwrap())
+        .sum::<u64>();
     assert_eq!(total, model.orders);
     for topic in (0..COPIES).filter(|copy| copies[*copy]).map(|copy| format!("COPY{copy}")) {
         eventually("the copy has caught up", || field(&topic, "/key").len() >= ids.len());

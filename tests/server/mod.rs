@@ -34,12 +34,14 @@ struct Server {
 impl Server {
     /// Serves the sandbox's `data`, with standard error in its `server.log`.
     fn start(sandbox: &Sandbox, options: &str) -> Self {
-        let mut command = sandbox.command(&format!("serve --listen 127.0.0.1:0 --data-dir data {options}"));
+        let mut command =
+            sandbox.command(&format!("serve --listen 127.0.0.1:0 --data-dir data {options}"));
         let log = std::fs::File::create(sandbox.path("server.log")).unwrap();
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let port = line.trim_end().rsplit_once("://127.0.0.1:").and_then(|(_, port)| port.parse().ok());
+        let port =
+            line.trim_end().rsplit_once("://127.0.0.1:").and_then(|(_, port)| port.parse().ok());
         let server = Self { process, address: Address(port.unwrap_or_default()) };
         assert!(port.is_some(), "{line}{}", sandbox.read("server.log"));
         server
@@ -82,7 +84,12 @@ impl Server {
 
     fn open_queries(&self) -> usize {
         let queries = self.execute("SHOW QUERIES;")[0]["queries"].take();
-        queries.as_array().unwrap().iter().filter(|query| query["queryType"] != "PERSISTENT").count()
+        queries
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|query| query["queryType"] != "PERSISTENT")
+            .count()
     }
 
     /// Sends SIGTERM, and checks that the server stops in good order.

@@ -19,7 +19,9 @@ fn accept_picks_the_framing() {
     let elements = "[{\"header\":{\"schema\":\"`ITEM` STRING KEY, `N` BIGINT\"}},\n{\"row\":{\"columns\":[\"tea\",1]}}]\n";
     let header = r#"{"columnNames":["ITEM","N"],"columnTypes":["STRING","BIGINT"]}"#;
     let (lines, array) = (format!("{header}\n[\"tea\",1]\n"), format!("[{header},[\"tea\",1]]\n"));
-    let ask = |path, accept| server.post(path, &[&format!("Accept: {accept}")], json!({"sql": "SELECT * FROM counts;"}));
+    let ask = |path, accept| {
+        server.post(path, &[&format!("Accept: {accept}")], json!({"sql": "SELECT * FROM counts;"}))
+    };
     for (path, accept, expected) in [
         ("/query", "", elements),
         ("/query", "application/json", elements),
@@ -37,12 +39,18 @@ fn accept_picks_the_framing() {
 fn a_long_result_is_whole_in_every_framing() {
     let sandbox = Sandbox::new();
     let server = Server::with_orders(&sandbox, "");
-    let records: String = (0..3000).map(|n| format!("{}\n", json!({"value": {"item": format!("{n:040}")}}))).collect();
+    let records: String = (0..3000)
+        .map(|n| format!("{}\n", json!({"value": {"item": format!("{n:040}")}})))
+        .collect();
     server.post("/topics/orders/records", &[], records).json(200);
     assert_eq!(server.get("/topics/orders/records").json_lines().len(), 3000);
     assert_eq!(server.rows("SELECT * FROM counts;").len(), 3000);
     for path in ["/query", "/query-stream"] {
-        let all = server.post(path, &["Accept: application/json"], json!({"sql": "SELECT * FROM counts;"}));
+        let all = server.post(
+            path,
+            &["Accept: application/json"],
+            json!({"sql": "SELECT * FROM counts;"}),
+        );
         assert_eq!(all.json(200).as_array().unwrap().len(), 3001);
     }
 }
@@ -68,11 +76,22 @@ fn inserted_values_come_back_as_they_were_spelt() {
         ("r", r#"{"A":true}"#),
     ];
     let row = fields.map(|(name, value)| format!("\"{name}\":{value}")).join(",");
-    let insert = |row: &str| server.post("/inserts-stream", &[], format!("{{\"target\":\"s\"}}\n{{{row}}}")).json_lines();
+    let insert = |row: &str| {
+        server.post("/inserts-stream", &[], format!("{{\"target\":\"s\"}}\n{{{row}}}")).json_lines()
+    };
     assert_eq!(insert(&row), [json!({"status": "ok", "seq": 0})]);
     let answer = server.query("SELECT * FROM s;").text(200);
-    assert_eq!(answer.lines().nth(1).unwrap(), format!("[{}]", fields.map(|(_, value)| value).join(",")));
-    for bad in [r#""exact":0.001"#, r#""exact":1e999999999"#, r#""b":"!""#, r#""d":[]"#, r#""m":{"k":[],"k":[]}"#] {
+    assert_eq!(
+        answer.lines().nth(1).unwrap(),
+        format!("[{}]", fields.map(|(_, value)| value).join(","))
+    );
+    for bad in [
+        r#""exact":0.001"#,
+        r#""exact":1e999999999"#,
+        r#""b":"!""#,
+        r#""d":[]"#,
+        r#""m":{"k":[],"k":[]}"#,
+    ] {
         assert_eq!(insert(bad)[0]["status"], "error", "{bad}");
     }
 }
@@ -123,7 +142,9 @@ fn print_shows_a_topic() {
     let sandbox = Sandbox::new();
     let server = Server::with_orders(&sandbox, "");
     server.execute("INSERT INTO orders VALUES (1, 'tea');");
-    assert!(server.rows("PRINT orders FROM BEGINNING LIMIT 1;")[0][0].as_str().unwrap().contains("tea"));
+    assert!(
+        server.rows("PRINT orders FROM BEGINNING LIMIT 1;")[0][0].as_str().unwrap().contains("tea")
+    );
 }
 
 #[test]

@@ -32,7 +32,11 @@ fn the_first_error_ends_a_script_and_a_data_directory_keeps_what_came_before() {
     let sandbox = Sandbox::new();
     let script = format!("{ORDERS}\nSELECT nothing FROM counts;\nDROP TABLE counts;");
     assert!(shell(&sandbox, "--data-dir data", &script).failure(1).contains("NOTHING"));
-    assert!(shell(&sandbox, "--data-dir data", "SHOW TABLES;\nexit\nnonsense;").success().contains("COUNTS"));
+    assert!(
+        shell(&sandbox, "--data-dir data", "SHOW TABLES;\nexit\nnonsense;")
+            .success()
+            .contains("COUNTS")
+    );
 }
 
 #[test]

@@ -12,8 +12,14 @@ fn a_command_has_an_id_a_status_and_a_sequence_number() {
     let entities = server.execute(ORDERS);
     assert_eq!(entities[1]["commandId"], "table/`COUNTS`/create");
     assert_eq!(entities[1]["commandStatus"]["queryId"], "CTAS_COUNTS");
-    assert_eq!(server.get("/status").json(200)["commandStatuses"]["table/`COUNTS`/create"], "SUCCESS");
-    assert_eq!(server.get("/status/table/%60COUNTS%60/create").json(200), entities[1]["commandStatus"]);
+    assert_eq!(
+        server.get("/status").json(200)["commandStatuses"]["table/`COUNTS`/create"],
+        "SUCCESS"
+    );
+    assert_eq!(
+        server.get("/status/table/%60COUNTS%60/create").json(200),
+        entities[1]["commandStatus"]
+    );
     server.get("/status/table/NOTHING/create").refusal(40400);
     let after = json!({"ksql": "INSERT INTO orders VALUES (1, 'tea');", "commandSequenceNumber": entities[1]["commandSequenceNumber"]});
     assert_eq!(server.post("/ksql", &[], after).json(200), json!([]));
@@ -52,15 +58,27 @@ fn show_describe_and_explain_have_the_fields_that_clients_read() {
         ("SHOW TYPES", "/types/PRICE/parameters", json!({"precision": 6, "scale": 2})),
         ("DEFINE v = 'x'; SHOW VARIABLES", "/variables", json!([{"name": "V", "value": "x"}])),
         ("SHOW VARIABLES", "/variables", json!([])),
-        ("SET 'auto.offset.reset' = 'earliest'; SHOW PROPERTIES", "/overwrittenProperties", json!(["auto.offset.reset"])),
+        (
+            "SET 'auto.offset.reset' = 'earliest'; SHOW PROPERTIES",
+            "/overwrittenProperties",
+            json!(["auto.offset.reset"]),
+        ),
         ("SHOW FUNCTIONS", "/functions/0/name", json!("ABS")),
         ("DESCRIBE FUNCTION lag", "/functions/0/arguments/1/type", json!("INTEGER")),
         ("DESCRIBE FUNCTION histogram", "/functions/0/returnType", json!("MAP<STRING, BIGINT>")),
         ("DESCRIBE orders", "/sourceDescription/fields/0/type", json!("KEY")),
         ("DESCRIBE orders EXTENDED", "/sourceDescription/readQueries/0/id", json!("CTAS_COUNTS")),
-        ("DESCRIBE TABLES", "/sourceDescriptions/0/writeQueries/0/sinkKafkaTopics", json!(["COUNTS"])),
+        (
+            "DESCRIBE TABLES",
+            "/sourceDescriptions/0/writeQueries/0/sinkKafkaTopics",
+            json!(["COUNTS"]),
+        ),
         ("EXPLAIN ctas_counts", "/queryDescription/state", json!("RUNNING")),
-        ("EXPLAIN SELECT item FROM orders EMIT CHANGES", "/queryDescription/sources", json!(["ORDERS"])),
+        (
+            "EXPLAIN SELECT item FROM orders EMIT CHANGES",
+            "/queryDescription/sources",
+            json!(["ORDERS"]),
+        ),
     ] {
         let entities = server.execute(&format!("{sql};"));
         assert_eq!(entities[0].pointer(pointer), Some(&expected), "{sql}: {entities}");
@@ -72,7 +90,11 @@ fn an_assertion_waits_and_a_failed_one_stops_the_script() {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, "");
     std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| server.execute("DEFINE t = 'orders'; ASSERT TOPIC '${t}' TIMEOUT 2 MINUTES; DESCRIBE ${t};"));
+        let waiting = scope.spawn(|| {
+            server.execute(
+                "DEFINE t = 'orders'; ASSERT TOPIC '${t}' TIMEOUT 2 MINUTES; DESCRIBE ${t};",
+            )
+        });
         server.execute(ORDERS);
         assert_eq!(waiting.join().unwrap()[1]["sourceDescription"]["name"], "ORDERS");
     });

@@ -22,15 +22,17 @@ pub(crate) async fn check(state: &State, assertion: &Assert) -> Result<Entity, A
             wait(state, *timeout, || check_topic(engine, &name.text, *exists, &wanted)).await?;
             Ok(Entity("assert_topic", json!({"topicName": name.text, "exists": exists})))
         }
-        Assert::Schema { subject: None, id: None, .. } => Err(refusal("ASSERT SCHEMA needs a SUBJECT or an ID")),
+        Assert::Schema { subject: None, id: None, .. } => {
+            Err(refusal("ASSERT SCHEMA needs a SUBJECT or an ID"))
+        }
         Assert::Schema { subject, id, exists, timeout } => {
             let subject = subject.as_ref().map(|subject| subject.text.as_str());
             wait(state, *timeout, || check_schema(engine, subject, *id, *exists)).await?;
             Ok(Entity("assert_schema", json!({"subject": subject, "id": id, "exists": exists})))
         }
-        Assert::Values(_) | Assert::Tombstone(_) | Assert::Source(_) => {
-            Err(refusal("a server checks ASSERT TOPIC and ASSERT SCHEMA; this one is for `millrace test`"))
-        }
+        Assert::Values(_) | Assert::Tombstone(_) | Assert::Source(_) => Err(refusal(
+            "a server checks ASSERT TOPIC and ASSERT SCHEMA; this one is for `millrace test`",
+        )),
     }
 }
 
@@ -39,7 +41,8 @@ async fn wait(
     limit: Option<ast::Duration>,
     check: impl Fn() -> Result<(), String>,
 ) -> Result<(), ApiError> {
-    let limit = limit.map_or(DEFAULT_WAIT, |limit| Duration::from_millis(limit.millis().unsigned_abs()));
+    let limit =
+        limit.map_or(DEFAULT_WAIT, |limit| Duration::from_millis(limit.millis().unsigned_abs()));
     let waiting = timeout(limit, async {
         while check().is_err() {
             sleep(POLL_INTERVAL).await;
@@ -64,7 +67,11 @@ impl Shape {
             let field = match name.as_str() {
                 "PARTITIONS" => &mut shape.partitions,
                 "REPLICAS" => &mut shape.replicas,
-                _ => return Err(refusal(format!("ASSERT TOPIC checks PARTITIONS and REPLICAS, not {name}"))),
+                _ => {
+                    return Err(refusal(format!(
+                        "ASSERT TOPIC checks PARTITIONS and REPLICAS, not {name}"
+                    )));
+                }
             };
             let count = match value {
                 Literal::Integer(count) => u32::try_from(*count).ok(),
@@ -82,18 +89,30 @@ fn check_topic(engine: &Engine, name: &str, exists: bool, wanted: &Shape) -> Res
     let Some(topic) = topic.as_ref().filter(|_| exists) else {
         return compare(&format!("topic `{name}`"), topic.is_some(), exists);
     };
-    let counts = [("partitions", wanted.partitions, topic.partitions), ("replicas", wanted.replicas, topic.replicas)];
+    let counts = [
+        ("partitions", wanted.partitions, topic.partitions),
+        ("replicas", wanted.replicas, topic.replicas),
+    ];
     counts.into_iter().try_for_each(|(noun, wanted, actual)| match wanted {
-        Some(wanted) if wanted != actual => Err(format!("topic `{name}` has {actual} {noun}, not {wanted}")),
+        Some(wanted) if wanted != actual => {
+            Err(format!("topic `{name}` has {actual} {noun}, not {wanted}"))
+        }
         _ => Ok(()),
     })
 }
 
-fn check_schema(engine: &Engine, subject: Option<&str>, id: Option<u64>, exists: bool) -> Result<(), String> {
+fn check_schema(
+    engine: &Engine,
+    subject: Option<&str>,
+    id: Option<u64>,
+    exists: bool,
+) -> Result<(), String> {
     let schemas = engine.schemas();
     let small_id = id.and_then(|id| i32::try_from(id).ok());
     let found = match subject {
-        Some(subject) => schemas.latest(subject)?.filter(|stored| id.is_none() || stored.schema.id == small_id),
+        Some(subject) => {
+            schemas.latest(subject)?.filter(|stored| id.is_none() || stored.schema.id == small_id)
+        }
         None => small_id.map(|id| schemas.by_id(id)).transpose()?.flatten(),
     };
     let subject = subject.map(|subject| format!(" of subject `{subject}`")).unwrap_or_default();

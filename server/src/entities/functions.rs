@@ -19,7 +19,8 @@ pub(super) fn list(catalog: &Catalog) -> Json {
 
 /// The fields of a `describe_function` entity, if there is a function called `name`.
 pub(super) fn describe(name: &str, catalog: &Catalog) -> Option<Json> {
-    let (kind, description, overloads): (_, _, Vec<_>) = if let Some(function) = find_function(name) {
+    let (kind, description, overloads): (_, _, Vec<_>) = if let Some(function) = find_function(name)
+    {
         let docs = function.overloads.iter().map(|overload| overload.doc.trim());
         let overloads = function.signatures().zip(docs).map(|(text, doc)| overload(&text, doc));
         (kind(function.kind), function.overloads.first()?.doc.trim(), overloads.collect())
@@ -40,14 +41,16 @@ fn kind(kind: FunctionKind) -> &'static str {
 }
 
 fn defined(function: &SqlFunction) -> Json {
-    let arguments = function.params.iter().map(|param| argument(&param.name, &param.ty.to_string()));
+    let arguments =
+        function.params.iter().map(|param| argument(&param.name, &param.ty.to_string()));
     json!({"arguments": Json::from_iter(arguments), "returnType": function.returns, "description": ""})
 }
 
 /// Takes `NAME(parameter TYPE, ...) -> TYPE` apart.
 fn overload(signature: &str, description: &str) -> Json {
     let (call, result) = signature.rsplit_once(" -> ").unwrap_or((signature, ""));
-    let inside = call.split_once('(').map_or("", |(_, rest)| rest.strip_suffix(')').unwrap_or(rest));
+    let inside =
+        call.split_once('(').map_or("", |(_, rest)| rest.strip_suffix(')').unwrap_or(rest));
     let inside = inside.replace(" [,", ",").replace(['[', ']'], "");
     let (mut depth, mut previous) = (0, ' ');
     let is_separator = |letter| {

@@ -26,27 +26,47 @@ pub(super) fn show(
 ) -> Result<Entity, ApiError> {
     let catalog = session.catalog();
     Ok(match listing {
-        Listing::Streams if extended => sources::describe_all(SourceKind::Stream, true, session, engine),
-        Listing::Tables if extended => sources::describe_all(SourceKind::Table, true, session, engine),
-        Listing::Streams => Entity("streams", json!({"streams": sources::list(SourceKind::Stream, catalog)})),
-        Listing::Tables => Entity("tables", json!({"tables": sources::list(SourceKind::Table, catalog)})),
+        Listing::Streams if extended => {
+            sources::describe_all(SourceKind::Stream, true, session, engine)
+        }
+        Listing::Tables if extended => {
+            sources::describe_all(SourceKind::Table, true, session, engine)
+        }
+        Listing::Streams => {
+            Entity("streams", json!({"streams": sources::list(SourceKind::Stream, catalog)}))
+        }
+        Listing::Tables => {
+            Entity("tables", json!({"tables": sources::list(SourceKind::Table, catalog)}))
+        }
         Listing::Topics | Listing::AllTopics => {
-            let is_shown = |topic: &&TopicDescription| listing == Listing::AllTopics || !topic.name.starts_with('_');
-            let topics: Json = engine.topics().iter().filter(is_shown).map(|it| topic(it, extended)).collect();
-            Entity(if extended { "kafka_topics_extended" } else { "kafka_topics" }, json!({"topics": topics}))
+            let is_shown = |topic: &&TopicDescription| {
+                listing == Listing::AllTopics || !topic.name.starts_with('_')
+            };
+            let topics: Json =
+                engine.topics().iter().filter(is_shown).map(|it| topic(it, extended)).collect();
+            Entity(
+                if extended { "kafka_topics_extended" } else { "kafka_topics" },
+                json!({"topics": topics}),
+            )
         }
         Listing::Queries if extended => {
-            let all: Json = engine.queries().iter().map(|query| queries::describe(query, catalog)).collect();
+            let all: Json =
+                engine.queries().iter().map(|query| queries::describe(query, catalog)).collect();
             Entity("query_descriptions", json!({"queryDescriptions": all}))
         }
-        Listing::Queries => Entity("queries", json!({"queries": queries::list(&engine.queries(), catalog)})),
-        Listing::Functions => Entity("function_names", json!({"functions": functions::list(catalog)})),
+        Listing::Queries => {
+            Entity("queries", json!({"queries": queries::list(&engine.queries(), catalog)}))
+        }
+        Listing::Functions => {
+            Entity("function_names", json!({"functions": functions::list(catalog)}))
+        }
         Listing::Types => {
             let types = catalog.types().map(|(name, ty)| (name.to_owned(), schema::schema(ty)));
             Entity("type_list", json!({"types": Map::from_iter(types)}))
         }
         Listing::Variables => {
-            let variables = session.variables().map(|(name, value)| json!({"name": name, "value": value}));
+            let variables =
+                session.variables().map(|(name, value)| json!({"name": name, "value": value}));
             Entity("variables", json!({"variables": Json::from_iter(variables)}))
         }
         Listing::Properties => Entity("properties", properties(session, &engine.session())),
@@ -58,7 +78,8 @@ pub(super) fn show(
 }
 
 fn topic(topic: &TopicDescription, extended: bool) -> Json {
-    let mut entry = json!({"name": topic.name, "replicaInfo": vec![topic.replicas; topic.partitions as usize]});
+    let mut entry =
+        json!({"name": topic.name, "replicaInfo": vec![topic.replicas; topic.partitions as usize]});
     if extended {
         entry["records"] = json!(topic.records);
         entry["bytes"] = json!(topic.bytes);

@@ -39,7 +39,11 @@ impl Entity {
 }
 
 /// The entity of a statement that has run, if it has one. An ASSERT gets its own from [`check`].
-pub(crate) fn describe(outcome: Outcome, statement: &str, engine: &Engine) -> Result<Option<Entity>, ApiError> {
+pub(crate) fn describe(
+    outcome: Outcome,
+    statement: &str,
+    engine: &Engine,
+) -> Result<Option<Entity>, ApiError> {
     Ok(Some(match outcome {
         Outcome::Done | Outcome::Assert(_) => return Ok(None),
         Outcome::Status(command) => Entity(
@@ -76,15 +80,21 @@ fn answer(command: &Command, session: &Session, engine: &Engine) -> Result<Entit
                 let description = sources::describe(source, extended, session, engine);
                 Ok(Entity("sourceDescription", json!({"sourceDescription": description})))
             }
-            Described::Streams => Ok(sources::describe_all(SourceKind::Stream, extended, session, engine)),
-            Described::Tables => Ok(sources::describe_all(SourceKind::Table, extended, session, engine)),
+            Described::Streams => {
+                Ok(sources::describe_all(SourceKind::Stream, extended, session, engine))
+            }
+            Described::Tables => {
+                Ok(sources::describe_all(SourceKind::Table, extended, session, engine))
+            }
             Described::Function(name) => (functions::describe(&name.text, catalog))
                 .map(|fields| Entity("describe_function", fields))
                 .ok_or_else(|| missing("function", &name.text)),
             Described::Connector(_) => Err(no_connectors()),
         },
         Command::ExplainQuery { id } => (engine.describe_query(&id.text))
-            .or_else(|| engine.queries().into_iter().find(|query| query.id.eq_ignore_ascii_case(&id.text)))
+            .or_else(|| {
+                engine.queries().into_iter().find(|query| query.id.eq_ignore_ascii_case(&id.text))
+            })
             .map(|query| explanation(queries::describe(&query, catalog)))
             .ok_or_else(|| missing("query", &id.text)),
         Command::CreateConnector { .. } | Command::DropConnector { .. } => Err(no_connectors()),

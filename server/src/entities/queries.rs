@@ -64,10 +64,11 @@ pub(super) fn describe_plan(query: &Query, result: Option<&Source>, statement: &
 }
 
 fn outline(query: Option<&Query>, result: Option<&Source>) -> Json {
-    let edges = query.iter().flat_map(|query| &query.steps).map(|step| match step.inputs.as_slice() {
-        [] => format!("{}\n", step.name),
-        inputs => format!("{} <- {}\n", step.name, inputs.join(", ")),
-    });
+    let edges =
+        query.iter().flat_map(|query| &query.steps).map(|step| match step.inputs.as_slice() {
+            [] => format!("{}\n", step.name),
+            inputs => format!("{} <- {}\n", step.name, inputs.join(", ")),
+        });
     json!({
         "fields": result.map_or(json!([]), schema::source_fields),
         "windowType": result.and_then(|result| result.window).map(|window| window.kind),

@@ -30,7 +30,8 @@ fn field(column: &Column) -> Json {
 }
 
 pub(super) fn schema(ty: &SqlType) -> Json {
-    let compound = |name, fields, member| json!({"type": name, "fields": fields, "memberSchema": member});
+    let compound =
+        |name, fields, member| json!({"type": name, "fields": fields, "memberSchema": member});
     match ty {
         SqlType::Array(element) => compound("ARRAY", Json::Null, schema(element)),
         SqlType::Map(key, value) => {

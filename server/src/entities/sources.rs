@@ -21,15 +21,27 @@ pub(super) fn list(kind: SourceKind, catalog: &Catalog) -> Json {
     catalog.sources().filter(|source| source.kind == kind).map(entry).collect()
 }
 
-pub(super) fn describe_all(kind: SourceKind, extended: bool, session: &Session, engine: &Engine) -> Entity {
+pub(super) fn describe_all(
+    kind: SourceKind,
+    extended: bool,
+    session: &Session,
+    engine: &Engine,
+) -> Entity {
     let sources = session.catalog().sources().filter(|source| source.kind == kind);
     let all: Json = sources.map(|source| describe(source, extended, session, engine)).collect();
     Entity("source_descriptions", json!({"sourceDescriptions": all}))
 }
 
-pub(super) fn describe(source: &Source, extended: bool, session: &Session, engine: &Engine) -> Json {
+pub(super) fn describe(
+    source: &Source,
+    extended: bool,
+    session: &Session,
+    engine: &Engine,
+) -> Json {
     let topic = engine.topics().into_iter().find(|topic| topic.name == source.topic);
-    let plan = session.plans().find(|plan| plan.create.as_ref().is_some_and(|made| made.name == source.name));
+    let plan = session
+        .plans()
+        .find(|plan| plan.create.as_ref().is_some_and(|made| made.name == source.name));
     let statistics = (topic.as_ref().filter(|_| extended))
         .map(|topic| format!("{} records, {} bytes", topic.records, topic.bytes));
     json!({

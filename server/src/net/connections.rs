@@ -107,7 +107,9 @@ impl Port {
         let serving = async {
             let mut socket = BufReader::with_capacity(HTTP2_PREFACE.len(), socket);
             match self.stopping.interrupt(socket.fill_buf()).await {
-                Some(Ok(HTTP2_PREFACE)) => _ = http2::serve(socket, answer, self.patience, &self.stopping).await,
+                Some(Ok(HTTP2_PREFACE)) => {
+                    _ = http2::serve(socket, answer, self.patience, &self.stopping).await
+                }
                 Some(Ok(_)) => self.serve_http1(socket, answer).await,
                 Some(Err(_)) | None => {}
             }

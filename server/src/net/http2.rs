@@ -56,7 +56,8 @@ pub(super) async fn serve<F: Future<Output = Response> + Send + 'static>(
 fn receive(mut body: RecvStream) -> Body {
     Body::from_stream(stream::poll_fn(move |context| {
         body.poll_data(context).map(|chunk| {
-            let release = |chunk: Bytes| body.flow_control().release_capacity(chunk.len()).map(|()| chunk);
+            let release =
+                |chunk: Bytes| body.flow_control().release_capacity(chunk.len()).map(|()| chunk);
             Some(chunk?.and_then(release))
         })
     }))

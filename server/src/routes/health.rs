@@ -37,14 +37,16 @@ pub(super) async fn check(state: Shared) -> Response {
 }
 
 pub(super) async fn commands(state: Shared) -> Response {
-    let statuses = state.engine.commands().into_iter().map(|command| (command.id, json!("SUCCESS")));
+    let statuses =
+        state.engine.commands().into_iter().map(|command| (command.id, json!("SUCCESS")));
     json_response(&json!({"commandStatuses": Map::from_iter(statuses)}))
 }
 
 pub(super) async fn command(state: Shared, id: Result<Path<String>, PathRejection>) -> Answer {
     let Path(id) = id.map_err(bad_request)?;
     let commands = state.engine.commands();
-    let command = commands.iter().rfind(|command| command.id == id || command.id.replace('`', "") == id);
+    let command =
+        commands.iter().rfind(|command| command.id == id || command.id.replace('`', "") == id);
     let missing = || ApiError::new(Code::NotFound, format!("there is no recent command {id}"));
     Ok(json_response(&command_status(command.ok_or_else(missing)?)))
 }

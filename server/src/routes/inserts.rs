@@ -23,10 +23,14 @@ struct Opening {
 }
 
 pub(super) async fn stream(state: Shared, request: Request) -> Answer {
-    let framer = Framer::new(Framing::negotiate(Route::InsertsStream, request.headers())?, request.version());
+    let framer = Framer::new(
+        Framing::negotiate(Route::InsertsStream, request.headers())?,
+        request.version(),
+    );
     let mut lines = Lines::new(request.into_body(), &state.limits);
     let unnamed = || bad_request("the first line must name the target: {\"target\": \"NAME\"}");
-    let mut waiting = timeout(state.limits.client_timeout, lines.next()).await.map_err(|_| unnamed())??;
+    let mut waiting =
+        timeout(state.limits.client_timeout, lines.next()).await.map_err(|_| unnamed())??;
     let opening = waiting.drain(..waiting.len().min(1)).next().ok_or_else(unnamed)?;
     let Opening { target } = serde_json::from_slice(&opening).map_err(ApiError::invalid_json)?;
     let target = fold_name(&target);
@@ -52,11 +56,13 @@ impl Inserting {
         let (count, error) = self.write_some().await.unwrap_or_else(|error| (0, Some(error)));
         let written = self.acknowledged..self.acknowledged + count;
         self.acknowledged = written.end;
-        let mut items: Vec<_> = written.map(|seq| format!(r#"{{"status":"ok","seq":{seq}}}"#)).collect();
+        let mut items: Vec<_> =
+            written.map(|seq| format!(r#"{{"status":"ok","seq":{seq}}}"#)).collect();
         let are_last = count == 0 || error.is_some();
         items.extend(error.map(|ApiError { code, message, .. }| {
             let (seq, code) = (self.acknowledged, code as u32);
-            json!({"status": "error", "seq": seq, "error_code": code, "message": message}).to_string()
+            json!({"status": "error", "seq": seq, "error_code": code, "message": message})
+                .to_string()
         }));
         (Items { items, are_last }, (!are_last).then_some(self))
     }
@@ -84,14 +90,17 @@ fn write(
     let session = engine.session();
     let source = session.catalog().source(target).ok_or_else(|| unknown(target))?;
     let mut refusal = None;
-    let read = |line: &Vec<u8>| read_row(line, source).map_err(|why| refusal = Some(bad_request(why))).ok();
+    let read = |line: &Vec<u8>| {
+        read_row(line, source).map_err(|why| refusal = Some(bad_request(why))).ok()
+    };
     let rows: Vec<_> = lines.iter().map_while(read).collect();
     match engine.insert(target, &rows) {
         Ok(()) => Ok((rows.len(), refusal)),
         // None was written, and only trying them singly shows which is at fault.
         Err(error) if matches!(error.kind, ErrorKind::BadRequest | ErrorKind::BadStatement) => {
             let mut outcomes = rows.chunks(1).map(|row| engine.insert(target, row)).enumerate();
-            let failure = outcomes.find_map(|(index, outcome)| Some((index, Some(outcome.err()?.into()))));
+            let failure =
+                outcomes.find_map(|(index, outcome)| Some((index, Some(outcome.err()?.into()))));
             Ok(failure.unwrap_or((rows.len(), refusal)))
         }
         Err(error) => Err(error.into()),

@@ -43,10 +43,13 @@ pub(super) async fn open(
     framing: Framing,
 ) -> Result<Results, ApiError> {
     let drop_tombstones = framing != Framing::Elements;
-    let rows = state.call(move |State { engine, .. }| {
-        engine.query(&live::Request { drop_tombstones, ..request.admit(engine)? })
-    });
-    Ok(Results::new(rows.await?, framing, state.stopping.clone()))
+    let request = live::Request { drop_tombstones, ..request.admit(state).await? };
+    // Going to another thread and back would cost more than a key lookup does.
+    let rows = match state.engine.try_query(&request) {
+        Some(rows) => rows?,
+        None => state.call(move |state| state.engine.query(&request)).await?,
+    };
+    Ok(Results::new(rows, framing, state.stopping.clone()))
 }
 
 /// A result that has more to come.

@@ -55,7 +55,8 @@ async fn send_rows(
         Err(error) => return Some(Err(error)),
     };
     let columns = results.header().columns.iter();
-    let columns: Vec<_> = columns.map(|column| Column::new(&column.name, column.ty.clone())).collect();
+    let columns: Vec<_> =
+        columns.map(|column| Column::new(&column.name, column.ty.clone())).collect();
     let (mut items, mut ending) = (vec![entities::fields(&columns).to_string()], None);
     loop {
         for item in items.drain(..) {
@@ -67,7 +68,7 @@ async fn send_rows(
         }
         tokio::select! {
             taken = results.take(&mut items) => ending = taken,
-            heard = socket.recv() => _ = heard?.ok()?,
+            heard = socket.recv() => drop(heard?.ok()?),
         }
     }
 }

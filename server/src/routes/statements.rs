@@ -29,7 +29,8 @@ async fn run(
     request: SqlRequest,
     entities: &mut Vec<Json>,
 ) -> Result<(), ApiError> {
-    let script = Arc::new(state.call(|state| Script::new(request.admit(&state.engine)?)).await?);
+    let request = request.admit(state).await?;
+    let script = Arc::new(state.call(|_| Script::new(request)).await?);
     for part in 0..script.ends.len() {
         let script = Arc::clone(&script);
         for executed in state.call(move |state| state.engine.execute(&script.part(part))).await? {
@@ -70,7 +71,9 @@ impl Script {
             }
         }
         if ends.len() > MAX_ASSERTIONS {
-            return Err(bad_request(format!("a request can hold at most {MAX_ASSERTIONS} ASSERTs")));
+            return Err(bad_request(format!(
+                "a request can hold at most {MAX_ASSERTIONS} ASSERTs"
+            )));
         }
         ends.push(whole.sql.len());
         Ok(Self { whole, ends, settings })
@@ -78,7 +81,8 @@ impl Script {
 
     /// What has run is blanked and not cut out, so that errors name the right line and column.
     fn part(&self, index: usize) -> Request {
-        let (text, start) = (&self.whole.sql, index.checked_sub(1).map_or(0, |last| self.ends[last]));
+        let (text, start) =
+            (&self.whole.sql, index.checked_sub(1).map_or(0, |last| self.ends[last]));
         let blank = |letter| if letter == '\n' { letter } else { ' ' };
         let (mut sql, mut copied) = (String::new(), 0);
         let settings = self.settings.iter().filter(|setting| setting.end <= start).cloned();

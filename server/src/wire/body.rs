@@ -1,20 +1,21 @@
 //! Reads request bodies within the limits on size and time, whatever `Content-Type` says.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
-use millrace_engine::live::{self, Engine, Request};
+use millrace_engine::live::Request;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tokio::time::timeout;
 
-use crate::Limits;
 use crate::error::{ApiError, Code};
+use crate::{Limits, State};
 
 const COMMAND_WAIT: Duration = Duration::from_secs(5);
 
@@ -37,9 +38,9 @@ pub(crate) struct SqlRequest {
 impl SqlRequest {
     /// Waits for the command that the request must follow, and gives the request as the engine
     /// takes it.
-    pub(crate) fn admit(self, engine: &Engine) -> Result<Request, live::Error> {
+    pub(crate) async fn admit(self, state: &Arc<State>) -> Result<Request, ApiError> {
         if let Some(Ok(sequence)) = self.command_sequence_number.map(u64::try_from) {
-            engine.wait_for_command(sequence, COMMAND_WAIT)?;
+            state.call(move |state| state.engine.wait_for_command(sequence, COMMAND_WAIT)).await?;
         }
         let is_token = |(name, token): &(String, String)| name == TOKEN && !token.is_empty();
         let token = as_text(self.request_properties).into_iter().find(is_token);
@@ -47,7 +48,7 @@ impl SqlRequest {
             properties: as_text(self.streams_properties),
             variables: as_text(self.session_variables),
             consistency_token: token.map(|(_, token)| token),
-            ..Request::new(&self.ksql)
+            ..Request::new(self.ksql)
         })
     }
 }

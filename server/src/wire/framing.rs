@@ -42,7 +42,9 @@ impl Framing {
             let mut parts = range.split(';').map(str::trim);
             let framing = match (parts.next()?.to_ascii_lowercase().as_str(), route) {
                 ("*/*" | "application/*" | DELIMITED, _) => Self::Lines,
-                (JSON, Route::Query) | (KSQL_V1, Route::Query | Route::QueryStream) => Self::Elements,
+                (JSON, Route::Query) | (KSQL_V1, Route::Query | Route::QueryStream) => {
+                    Self::Elements
+                }
                 (JSON, _) => Self::Array,
                 _ => return None,
             };
@@ -52,7 +54,10 @@ impl Framing {
         let offers = accept.to_str().unwrap_or_default().split(',').filter_map(offer);
         let best = offers.min_by(|first, second| second.1.total_cmp(&first.1));
         best.map(|(framing, _)| framing).ok_or_else(|| {
-            ApiError::new(Code::NotAcceptable, format!("this route answers in {JSON} or {DELIMITED}"))
+            ApiError::new(
+                Code::NotAcceptable,
+                format!("this route answers in {JSON} or {DELIMITED}"),
+            )
         })
     }
 }
@@ -115,9 +120,14 @@ impl Framer {
             }
             Framing::Array => {
                 for item in &mut items {
-                    item.insert(0, if std::mem::replace(&mut self.has_begun, true) { ',' } else { '[' });
+                    item.insert(
+                        0,
+                        if std::mem::replace(&mut self.has_begun, true) { ',' } else { '[' },
+                    );
                 }
-                items.extend(are_last.then(|| if self.has_begun { "]\n" } else { "[]\n" }.to_owned()));
+                items.extend(
+                    are_last.then(|| if self.has_begun { "]\n" } else { "[]\n" }.to_owned()),
+                );
             }
         }
         items

@@ -18,20 +18,25 @@ const MAX_NUMBER_BYTES: usize = 32 << 10;
 
 /// The row of `source` that one line stands for. As in ksqlDB, a field that is no column is ignored.
 pub(crate) fn read_row(line: &[u8], source: &Source) -> Result<NewRow, String> {
-    let Members(members) =
-        serde_json::from_slice(line).map_err(|why| format!("a row must be a JSON object: {why}"))?;
+    let Members(members) = serde_json::from_slice(line)
+        .map_err(|why| format!("a row must be a JSON object: {why}"))?;
     let mut row = NewRow { values: vec![Value::Null; source.columns.len()], timestamp: None };
     for (name, json) in members {
         let name = fold_name(&name);
         let in_column = |why| format!("column {}: {why}", quote_name(&name));
         match source.columns.iter().zip(&mut row.values).find(|(column, _)| column.name == name) {
-            Some((column, _)) if matches!(column.role, ColumnRole::Headers | ColumnRole::Header(_)) => {
+            Some((column, _))
+                if matches!(column.role, ColumnRole::Headers | ColumnRole::Header(_)) =>
+            {
                 return Err(in_column("a header cannot be inserted into".to_owned()));
             }
-            Some((column, value)) => *value = read_value(json.get(), &column.ty).map_err(in_column)?,
+            Some((column, value)) => {
+                *value = read_value(json.get(), &column.ty).map_err(in_column)?
+            }
             None if name == ROWTIME => {
                 let millis = read_value(json.get(), &SqlType::Bigint).map_err(in_column)?;
-                row.timestamp = if let Value::Bigint(millis) = millis { Some(millis) } else { None };
+                row.timestamp =
+                    if let Value::Bigint(millis) = millis { Some(millis) } else { None };
             }
             None => {}
         }
@@ -50,7 +55,8 @@ pub(crate) fn fold_name(name: &str) -> String {
 /// Numbers stay text until their type is known, so a DECIMAL loses no digit.
 fn read_value(json: &str, ty: &SqlType) -> Result<Value, String> {
     let mismatch = || format!("{} is not of type {ty}", &json[..json.floor_char_boundary(60)]);
-    let members = || serde_json::from_str(json).map(|Members(members)| members).map_err(|_| mismatch());
+    let members =
+        || serde_json::from_str(json).map(|Members(members)| members).map_err(|_| mismatch());
     Ok(match ty {
         _ if json == "null" => Value::Null,
         SqlType::Array(element) => {
@@ -101,7 +107,8 @@ fn read_scalar(text: &str, ty: &SqlType) -> Option<Value> {
         SqlType::Bytes => Value::Bytes(BASE64_STANDARD.decode(text).ok()?),
         SqlType::Date => Value::Date(text.parse().ok().or_else(|| text::parse_date(text))?),
         SqlType::Time => {
-            let is_in_a_day = |millis: &i32| (0..text::MILLIS_PER_DAY).contains(&i64::from(*millis));
+            let is_in_a_day =
+                |millis: &i32| (0..text::MILLIS_PER_DAY).contains(&i64::from(*millis));
             Value::Time(text.parse().ok().filter(is_in_a_day).or_else(|| text::parse_time(text))?)
         }
         SqlType::Timestamp => {
@@ -114,7 +121,8 @@ fn read_scalar(text: &str, ty: &SqlType) -> Option<Value> {
 /// The number at `scale`, if that takes no rounding. It checks before it scales, since an exponent
 /// can ask for any number of digits.
 fn decimal(text: &str, precision: u32, scale: u32) -> Option<BigDecimal> {
-    let number: BigDecimal = Some(text).filter(|text| text.len() <= MAX_NUMBER_BYTES)?.parse().ok()?;
+    let number: BigDecimal =
+        Some(text).filter(|text| text.len() <= MAX_NUMBER_BYTES)?.parse().ok()?;
     if number.is_zero() {
         return Some(BigDecimal::zero().with_scale(scale.into()));
     }

@@ -48,7 +48,9 @@ fn write_value(value: &Value, ty: &SqlType, out: &mut String) {
 fn is_quoted(value: &Value) -> bool {
     match value {
         Value::Double(number) => !number.is_finite(),
-        _ => matches!(value, Value::Bytes(_) | Value::Date(_) | Value::Time(_) | Value::Timestamp(_)),
+        _ => {
+            matches!(value, Value::Bytes(_) | Value::Date(_) | Value::Time(_) | Value::Timestamp(_))
+        }
     }
 }
 
