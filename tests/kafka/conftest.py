@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-
 from application import Application
 from kafka_broker import Broker
 from stand_in_registry import Registry

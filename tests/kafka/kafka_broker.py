@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin._config import ConfigResource
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 SCRIPT = Path(__file__).with_name("broker")
@@ -73,7 +74,7 @@ class Broker:
         return len(found.partitions) if found else 0
 
     def config(self, topic: str, name: str) -> str:
-        resource = ConfigResource(ResourceType.TOPIC, topic)
+        resource = ConfigResource("topic", topic)
         entries = self.admin.describe_configs([resource])[resource].result(TIMEOUT)
         return str(entries[name].value)
 

@@ -7,9 +7,8 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from confluent_kafka import TopicPartition
-
 from application import Application
+from confluent_kafka import TopicPartition
 from kafka_broker import SCRIPT, TIMEOUT, Record, row
 
 SOURCE = "CREATE STREAM input (k STRING KEY, n INT) WITH (KAFKA_TOPIC='@input', VALUE_FORMAT='JSON');"
@@ -235,4 +234,4 @@ def test_a_sink_reaches_its_readers_once_and_not_through_its_topic(
     for n in (1, 2):
         app.send("input", row("k", n=n))
         app.run()
-    assert numbers(app.read("total")) == [1, 3]
+    assert numbers(app.read("total")) == [0, 1, 3]

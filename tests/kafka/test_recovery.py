@@ -4,9 +4,9 @@ import os
 import random
 import shutil
 import time
+from collections.abc import Callable
 
 import pytest
-
 from application import Application, Process
 from kafka_broker import Record, row
 
@@ -64,12 +64,13 @@ def wait_for_a_random_moment(
         return any((file.suffix == ".staged") == is_staged for file in new)
 
     stage = generator.choice(["start", "restore", "checkpoint", "checkpoint", "commit"])
-    reached = {
+    stages: dict[str, Callable[[], bool]] = {
         "start": lambda: True,
         "restore": lambda: "resuming" in process.messages() or has_new_file(True),
         "checkpoint": lambda: has_new_file(True),
         "commit": lambda: has_new_file(False),
-    }[stage]
+    }
+    reached = stages[stage]
     deadline = time.monotonic() + 5
     process.wait_until(lambda: reached() or time.monotonic() > deadline, pause=0.001)
     time.sleep(generator.uniform(0, generator.choice([0.002, 0.03, 0.3])))

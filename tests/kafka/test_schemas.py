@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
+from application import Application
 from confluent_kafka.schema_registry import (
     Schema,
     SchemaReference,
@@ -18,8 +19,6 @@ from confluent_kafka.schema_registry.protobuf import (
 )
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, json_format, message_factory
-
-from application import Application
 from kafka_broker import Record
 from stand_in_registry import Json, Registry, compile_proto
 
@@ -113,7 +112,9 @@ class Client:
         message: Any = value
         if schema.schema_type == "PROTOBUF":
             message = json_format.ParseDict(value, self.message_class(schema)())
-            serializer = ProtobufSerializer(type(message), self.client, settings)
+            # A client's cache does not tell a schema's text from its serialized form.
+            fresh = SchemaRegistryClient({"url": self.registry.url})
+            serializer = ProtobufSerializer(type(message), fresh, settings)
         elif schema.schema_type == "JSON":
             serializer = JSONSerializer(schema, self.client, conf=settings)
         else:
