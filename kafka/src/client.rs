@@ -71,7 +71,7 @@ impl Witness {
             _ if code == Code::Unknown => error.to_string(),
             _ => code.to_string(),
         };
-        if !is_transient(code) {
+        if !is_transient(code) && !is_resumable(error) {
             return KafkaError::Refused(say(&own_cause));
         }
         match lock(&self.trouble).take() {
@@ -114,6 +114,11 @@ impl ProducerContext for Witness {
     }
 }
 
+/// True if a call about a transaction is still under way, and calling it again waits for more.
+pub(crate) fn is_resumable(error: &NativeError) -> bool {
+    matches!(error, NativeError::Transaction(error) if error.is_retriable())
+}
+
 pub(crate) fn code_of(error: &NativeError) -> Code {
     match error {
         NativeError::AdminOp(code) => *code,
@@ -122,7 +127,7 @@ pub(crate) fn code_of(error: &NativeError) -> Code {
 }
 
 /// True for what a restart, an election, a slow network or an expired transaction causes.
-pub(crate) fn is_transient(code: Code) -> bool {
+fn is_transient(code: Code) -> bool {
     matches!(
         code,
         Code::AllBrokersDown

@@ -130,17 +130,20 @@ impl Cluster {
     }
 
     pub(crate) fn partition_count(&self, topic: &str) -> Result<u32, KafkaError> {
-        self.ask(&format!("find topic `{topic}`"), |_| self.try_partition_count(topic))
+        self.patience.retry(|| self.try_partition_count(topic))
     }
 
-    pub(crate) fn try_partition_count(&self, topic: &str) -> KafkaResult<u32> {
-        let metadata = self.probe.fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
-        let found = metadata.topics().first();
-        match (found.and_then(MetadataTopic::error), found.map(describe)) {
-            (None, Some(Topic { partitions: count @ 1.., .. })) => Ok(count),
-            (Some(error), _) => Err(NativeError::MetadataFetch(error.into())),
-            (None, _) => Err(NativeError::MetadataFetch(Code::UnknownTopicOrPartition)),
-        }
+    pub(crate) fn try_partition_count(&self, topic: &str) -> Result<u32, KafkaError> {
+        let count = self.probe.fetch_metadata(Some(topic), REQUEST_TIMEOUT).and_then(|metadata| {
+            let found = metadata.topics().first();
+            match (found.and_then(MetadataTopic::error), found.map(describe)) {
+                (None, Some(Topic { partitions: count @ 1.., .. })) => Ok(count),
+                (Some(error), _) => Err(NativeError::MetadataFetch(error.into())),
+                (None, _) => Err(NativeError::MetadataFetch(Code::UnknownTopicOrPartition)),
+            }
+        });
+        count
+            .map_err(|error| client::explain(&self.probe, &format!("find topic `{topic}`"), &error))
     }
 
     pub(crate) fn refresh_interval(&self) -> Duration {

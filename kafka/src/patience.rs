@@ -59,6 +59,17 @@ impl Patience {
         }
     }
 
+    /// For an `error` of something that tries again by itself. It fails if waiting is no cure.
+    pub(crate) fn tolerate(&self, error: KafkaError) -> Result<(), KafkaError> {
+        match error {
+            KafkaError::Unavailable(cause) | KafkaError::Denied(cause) => {
+                self.report_outage(&cause);
+                Ok(())
+            }
+            lasting => Err(lasting),
+        }
+    }
+
     /// Says why the command is waiting, unless that was said a moment ago.
     pub(crate) fn report_outage(&self, cause: &str) {
         let mut last = lock(&self.last_report);

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import time
 from collections.abc import Callable
 
@@ -139,38 +140,55 @@ def test_a_checkpoint_restores_on_other_worker_counts(app: Application) -> None:
     assert counts(app) == [count for count in (1, 2, 3) for _ in USERS]
 
 
+def start_a_slow_transaction(app: Application) -> Process:
+    """Returns when the transaction for a second click has begun, and has a second to go."""
+    app.define(COUNT, clicks=1)
+    click(app)
+    app.run()
+    app.variables["MILLRACE_KAFKA_LINGER_MS"] = "1500"
+    app.variables["MILLRACE_KAFKA_TRANSACTION_TIMEOUT_MS"] = "5000"
+    click(app)
+    process = app.start()
+    process.wait_until(lambda: any(app.directory.glob("data/*/*.staged")), pause=0.01)
+    time.sleep(0.5)
+    return process
+
+
 def test_a_broker_restart_is_waited_out(
     app: Application, tmp_path_factory: pytest.TempPathFactory
 ) -> None:
-    """Runs both guarantees through one restart, which outlasts the timeout of a transaction."""
+    """One restart serves both guarantees, since it is slow."""
     other = Application(app.broker, tmp_path_factory.mktemp("other"))
     other.processes = app.processes
-    app.variables["MILLRACE_KAFKA_TRANSACTION_TIMEOUT_MS"] = "5000"
-    runs = [(app, "exactly-once"), (other, "at-least-once")]
-    for each, _ in runs:
-        each.define(COUNT, clicks=1)
-        click(each, 5000)
-    processes = [
-        each.start("--guarantee", guarantee, "--batch-size", "1")
-        for each, guarantee in runs
-    ]
-    processes[0].wait_until(lambda: counts(app))
-    processes[0].wait_until(
-        lambda: counts(app)[-1:] == [5000] or any(app.directory.glob("data/*/*.staged"))
-    )
+    other.variables["MILLRACE_KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS"] = "500"
+    other.define(COUNT, clicks=1)
+    click(other, 2)
+    runs = [(other, other.start("--guarantee", "at-least-once"))]
+    wait_for_count(*runs[0], 2)
+    runs.append((app, start_a_slow_transaction(app)))
     app.broker.stop()
     try:
-        for process in processes:
-            process.wait_for_message("waiting and trying again")
         other.variables["MILLRACE_CONNECT_TIMEOUT_MS"] = "0"
         other.start("--dry-run").fails("Connection refused")
+        for _, process in runs:
+            process.wait_for_message("waiting and trying again")
     finally:
         app.broker.start()
-    for (each, _), process in zip(runs, processes):
-        click(each, 10)
-        wait_for_count(each, process, 5010)
+    for each, process in runs:
+        click(each)
+        wait_for_count(each, process, 3)
         process.terminate()
-        assert counts(each) == list(range(1, 5011))
+        assert counts(each) == [1, 2, 3]
+
+
+def test_a_transaction_that_times_out_is_sent_again(app: Application) -> None:
+    process = start_a_slow_transaction(app)
+    process.child.send_signal(signal.SIGSTOP)
+    time.sleep(8)
+    process.child.send_signal(signal.SIGCONT)
+    click(app)
+    wait_for_count(app, process, 3)
+    assert counts(app) == [1, 2, 3]
 
 
 def test_a_second_copy_fences_off_the_first(app: Application) -> None:

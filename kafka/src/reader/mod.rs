@@ -82,7 +82,7 @@ impl Reader {
         event_times: &mut dyn FnMut(usize, &[Record]) -> Vec<i64>,
     ) -> Result<Option<Vec<(usize, Record)>>, KafkaError> {
         self.serve_events()?;
-        self.find_new_partitions()?;
+        self.refresh()?;
         let mut records = merge(&mut self.lanes, event_times)?;
         if records.is_empty() && !self.has_ended() && self.bell.1.recv_timeout(timeout).is_ok() {
             records = merge(&mut self.lanes, event_times)?;
@@ -123,19 +123,24 @@ impl Reader {
             .map_err(|error| self.consumer.context().explain("start reading", &error))
     }
 
-    fn find_new_partitions(&mut self) -> Result<(), KafkaError> {
-        if self.options.stops_at_end || self.refreshed.elapsed() < self.cluster.refresh_interval() {
+    /// Looks for new partitions. That also tells brokers that are away from topics that are quiet.
+    fn refresh(&mut self) -> Result<(), KafkaError> {
+        if self.refreshed.elapsed() < self.cluster.refresh_interval() {
             return Ok(());
         }
         let mut added = Vec::new();
         for (index, topic) in self.options.topics.iter().enumerate() {
-            // In an outage there is always the next time.
-            let Ok(count) = self.cluster.try_partition_count(topic) else { break };
             let known = self.lanes.iter().filter(|lane| lane.topic == index).count();
-            added.extend(Partition::all(topic, count).skip(known));
+            match self.cluster.try_partition_count(topic) {
+                Ok(count) => added.extend(Partition::all(topic, count).skip(known)),
+                Err(error) => {
+                    self.cluster.patience.tolerate(error)?;
+                    break;
+                }
+            }
         }
         self.refreshed = Instant::now();
-        if added.is_empty() { Ok(()) } else { self.add(&added) }
+        if added.is_empty() || self.options.stops_at_end { Ok(()) } else { self.add(&added) }
     }
 
     /// Takes the events that concern no one partition. librdkafka mends connections by itself.
@@ -143,9 +148,9 @@ impl Reader {
         while let Some(event) = self.consumer.poll(Duration::ZERO) {
             let error =
                 event.err().expect("each partition is given its queue before it is assigned");
-            let is_routine = error == NativeError::MessageConsumption(Code::BrokerTransportFailure);
-            if !is_routine {
-                partition::report(&self.cluster, &self.consumer, "read", &error)?;
+            // Brokers close idle connections as a matter of course.
+            if error != NativeError::MessageConsumption(Code::BrokerTransportFailure) {
+                self.cluster.patience.tolerate(self.consumer.context().explain("read", &error))?;
             }
         }
         Ok(())

@@ -131,7 +131,9 @@ impl Supply for PartitionReader {
                 Err(NativeError::MessageConsumption(Code::AutoOffsetReset)) => self.recover()?,
                 Err(error) => {
                     let doing = format!("read {}", self.partition);
-                    report(&self.cluster, &self.consumer, &doing, &error)?;
+                    self.cluster
+                        .patience
+                        .tolerate(self.consumer.context().explain(&doing, &error))?;
                 }
             }
         }
@@ -142,22 +144,6 @@ impl Supply for PartitionReader {
     fn is_lagging(&self) -> bool {
         let high = || native::known_high_watermark(&self.consumer, &self.partition);
         !self.is_at_end && !self.has_ended() && high().is_none_or(|high| self.next < high)
-    }
-}
-
-/// Fails if waiting cannot cure `error`, and otherwise tells the user of the wait.
-pub(super) fn report(
-    cluster: &Cluster,
-    consumer: &Consumer,
-    doing: &str,
-    error: &NativeError,
-) -> Result<(), KafkaError> {
-    match consumer.context().explain(doing, error) {
-        KafkaError::Unavailable(cause) | KafkaError::Denied(cause) => {
-            cluster.patience.report_outage(&cause);
-            Ok(())
-        }
-        lasting => Err(lasting),
     }
 }
 

@@ -1,12 +1,10 @@
 //! Writes records to topics, and commits the offsets of the input that they came from.
 
 mod frame;
-mod placement;
 mod producer;
 mod transaction;
 
 pub use self::frame::append_frame;
-pub use self::placement::partition_of;
 use self::producer::Producer;
 use self::transaction::Transactions;
 use crate::{Cluster, Commit, Group, KafkaError, Partition};

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
+use millrace_connectors::partition_of;
 use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use super::frame::Frame;
-use super::placement::partition_of;
 use crate::client::{self, REQUEST_TIMEOUT, Witness};
 use crate::{Cluster, KafkaError};
 

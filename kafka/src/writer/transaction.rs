@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError as NativeError, KafkaResult, RDKafkaErrorCode as
 use rdkafka::producer::Producer as _;
 
 use super::producer::Producer;
-use crate::client::{REQUEST_TIMEOUT, code_of};
+use crate::client::{REQUEST_TIMEOUT, code_of, is_resumable};
 use crate::{Cluster, Commit, Group, KafkaError};
 
 /// librdkafka's default for this property.
@@ -53,9 +53,7 @@ impl Transactions {
             match aborted {
                 Ok(()) => Err(error),
                 // A broker ends a transaction that outlasts its timeout by fencing the producer.
-                Err(KafkaError::Fenced(_)) if started.elapsed() >= timeout => {
-                    self.recover(commit, group, previous)
-                }
+                Err(_) if started.elapsed() >= timeout => self.recover(commit, group, previous),
                 Err(fenced @ KafkaError::Fenced(_)) => Err(fenced),
                 Err(_) => Err(KafkaError::Refused(error.to_string())),
             }
@@ -112,9 +110,7 @@ impl Transactions {
             self.producer.context().explain(doing, error)
         };
         let outcome = self.cluster.patience.retry(|| match call(&self.producer) {
-            Err(NativeError::Transaction(error)) if error.is_retriable() => {
-                Err(explain(&NativeError::Global(Code::OperationTimedOut)))
-            }
+            Err(error) if is_resumable(&error) => Err(explain(&error)),
             settled => Ok(settled),
         })?;
         outcome.map_err(|error| {
