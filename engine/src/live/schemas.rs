@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use millrace_connectors::{SchemaStore, StoredSchema};
-use millrace_plans::{FormatName, RegisteredSchema};
+use millrace_connectors::{SchemaStore, StoredSchema, schema_of, subject, written_schema};
+use millrace_plans::{FormatName, RegisteredSchema, Source};
 
 use super::Error;
 use super::journal::{from_json, to_json};
@@ -42,6 +42,22 @@ impl DurableSchemas {
         }
         Ok(Self { memory, file, written: Mutex::new(written) })
     }
+}
+
+/// Registers the schemas of a new source, unless its topic has some, so that others can be
+/// inferred from them before it has any records.
+pub(super) fn register_missing(store: &dyn SchemaStore, source: &Source) -> Result<(), String> {
+    for (is_key, format) in [(true, &source.key_format), (false, &source.value_format)] {
+        let subject = subject(&source.topic, is_key);
+        if format.name != FormatName::ProtobufNosr
+            && schema_of(source, is_key).is_some()
+            && store.latest(&subject)?.is_none()
+            && let Ok(schema) = written_schema(source, is_key)
+        {
+            store.register(&subject, &schema)?;
+        }
+    }
+    Ok(())
 }
 
 impl SchemaStore for DurableSchemas {

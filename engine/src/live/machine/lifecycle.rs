@@ -2,7 +2,7 @@
 //!
 //! A command changes the catalog first. Then the queries are made to match its plans.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,6 +15,7 @@ use crate::live::dataflow::{Prepared, source_names};
 use crate::live::feed::SLICE_RECORDS;
 use crate::live::log::TopicSpec;
 use crate::live::runtime::{Round, Runtime, Share, Task};
+use crate::live::schemas::register_missing;
 use crate::live::validator::{is_dedicated, workers};
 use crate::live::{End, Error, QueryDescription, QueryState, QueryType};
 
@@ -38,7 +39,7 @@ impl Machine {
             self.session.apply(change);
         }
         let planned = self.session.plans().filter_map(|plan| Some(&plan.query.as_ref()?.id));
-        let planned: std::collections::HashSet<_> = planned.collect();
+        let planned: HashSet<_> = planned.collect();
         let gone: Vec<_> =
             self.queries.keys().filter(|id| !planned.contains(id)).cloned().collect();
         gone.iter().for_each(|id| self.remove(id));
@@ -48,6 +49,9 @@ impl Machine {
             self.shared.registry.end_where(&end, |query| query.topics.iter().any(|t| t == topic));
         }
         self.create_topics();
+        for source in plans.iter().filter_map(|plan| plan.create.as_ref()) {
+            register_missing(&*self.shared.topics.schemas(), source).map_err(Error::failed)?;
+        }
         self.publish();
 
         let mut started = Vec::new();

@@ -159,6 +159,10 @@ impl Opening {
     }
 }
 
+fn panicked() -> Error {
+    Error::failed("the query panicked; this is a bug in millrace")
+}
+
 fn new_id(shared: &Shared, stem: &str) -> String {
     format!("{stem}_{}", shared.selects.fetch_add(1, Ordering::Relaxed))
 }
@@ -188,10 +192,7 @@ impl Client {
         let shared = shared.clone();
         let run = move || {
             let result = catch_unwind(AssertUnwindSafe(|| work(&shared, &self)));
-            let result = result.unwrap_or_else(|_| {
-                Err(Error::failed("the query panicked; this is a bug in millrace"))
-            });
-            self.finish(&shared, result);
+            self.finish(&shared, result.unwrap_or_else(|_| Err(panicked())));
         };
         let spawned = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run);
         spawned.map(drop).map_err(|cause| Error::failed(format!("no thread starts: {cause}")))

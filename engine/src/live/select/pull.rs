@@ -3,9 +3,10 @@
 //! A filter and projection of one table is answered at once from its view. Anything else runs the
 //! plan's own dataflow over copies of the tables' rows.
 
+use std::sync::Arc;
+
 use millrace_columns::Batch;
-use millrace_columns::sortable::{Direction, SortKeys};
-use millrace_plans::{Select, SourceKind, find_column};
+use millrace_plans::SourceKind;
 
 use super::lookup::Lookup;
 use super::pipeline::Pipeline;
@@ -58,13 +59,17 @@ pub(super) fn start(selection: Selection, catalog: &Catalog) -> Result<Rows, Err
         return Ok(rows);
     }
 
-    let prepared = Prepared::new(shared, session, &select.query, &select.result)?;
+    let mut prepared = Prepared::new(shared, session, &select.query, &select.result)?;
+    if !select.order.is_empty() {
+        let program = Arc::into_inner(prepared.program).expect("it was just made");
+        prepared.program = Arc::new(program.ordered_by(&select.order).map_err(Error::failed)?);
+    }
     let (epoch, snapshots) = View::snapshot(shared, &views)?;
     let query_type = if streams.is_empty() { QueryType::TablePull } else { QueryType::StreamPull };
     let (rows, client) = selection.open(query_type, token(wants_token, epoch))?;
-    let (select, tables) = (select.clone(), tables.into_iter().zip(snapshots).collect());
+    let tables = tables.into_iter().zip(snapshots).collect();
     client.spawn(shared, move |shared, client| {
-        let pull = Pull { shared, client, select: &select, held: Vec::new() };
+        let pull = Pull { shared, client };
         Transient::run(&prepared, client, Emit::Final, |dataflow| {
             pull.run(dataflow, tables, streams, epoch)
         })
@@ -99,15 +104,12 @@ pub(super) fn token(is_wanted: bool, epoch: u64) -> Option<String> {
 struct Pull<'a> {
     shared: &'a Shared,
     client: &'a Client,
-    select: &'a Select,
-    /// The results so far, if they have to be sorted.
-    held: Vec<Batch>,
 }
 
 impl Pull<'_> {
     /// Tables come first, so that a stream's rows are joined to all of them.
     fn run(
-        mut self,
+        self,
         dataflow: &mut Transient,
         tables: Vec<(usize, Vec<Batch>)>,
         streams: Vec<(usize, Cursor)>,
@@ -125,7 +127,6 @@ impl Pull<'_> {
             let slice = read_slice(&mut cursors, epoch, SLICE_RECORDS)?;
             if slice.iter().all(|frame| frame.len() == 0) {
                 self.take(dataflow.finish()?);
-                self.send_sorted();
                 break;
             }
             dataflow.send_frames(&sources, &slice)?;
@@ -134,31 +135,7 @@ impl Pull<'_> {
         Ok(End::Completed)
     }
 
-    fn take(&mut self, rows: Batch) {
-        if self.select.order.is_empty() {
-            self.client.send(&rows, self.shared.config.limits.slow_client);
-        } else if !rows.is_empty() {
-            self.held.push(rows);
-        }
-    }
-
-    fn send_sorted(&mut self) {
-        if self.held.is_empty() {
-            return;
-        }
-        let rows = Batch::concat(std::mem::take(&mut self.held));
-        let columns = self.select.result.record_columns();
-        let keys = SortKeys::new(self.select.order.iter().filter_map(|key| {
-            let (index, column) = find_column(&columns, &key.column).ok()?;
-            let direction = Direction { descending: key.descending, nulls_first: key.nulls_first };
-            Some((&rows.columns[index], &column.ty, direction))
-        }));
-        let mut order: Vec<u32> = (0..rows.len() as u32).collect();
-        order.sort_by_cached_key(|&row| {
-            let mut key = Vec::new();
-            keys.write(row as usize, &mut key);
-            key
-        });
-        self.client.send(&rows.take(order), self.shared.config.limits.slow_client);
+    fn take(&self, rows: Batch) {
+        self.client.send(&rows, self.shared.config.limits.slow_client);
     }
 }

@@ -2,13 +2,14 @@
 //! once for all the taps of a source, and a client with no room is cut off at once.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use millrace_runtime::Epoch;
 
-use super::Client;
 use super::pipeline::Pipeline;
+use super::{Client, panicked};
 use crate::live::dataflow::Reading;
 use crate::live::log::Frame;
 use crate::live::shared::Shared;
@@ -50,7 +51,13 @@ impl Taps {
             let all = (&**frame, 0..frame.len());
             let rows = feed::decode(reader, wanted, all, Epoch::FIRST, &mut rejections);
             taps.retain(|(pipeline, client)| {
-                let (result, failures) = pipeline.run(rows.clone());
+                // This is the sequencer's thread, which no client's query may bring down.
+                let Ok((result, failures)) =
+                    catch_unwind(AssertUnwindSafe(|| pipeline.run(rows.clone())))
+                else {
+                    client.finish(shared, Err(panicked()));
+                    return false;
+                };
                 client.counters.add(frame.len(), 0, rejections.len() + failures);
                 client.send(&result, Duration::ZERO);
                 let has_ended = client.queue.ending().is_some();

@@ -14,7 +14,7 @@ use millrace_columns::packed::{Packer, read_int, unpack, write_int};
 use millrace_columns::sortable::{Direction, SortKeys};
 use millrace_columns::{Batch, Flags, arrow_type};
 use millrace_compiler::Session;
-use millrace_plans::{Column, Op, Source};
+use millrace_plans::{Column, Op, Query, Source};
 use millrace_runtime::Epoch;
 
 use super::ranges::KeyRange;
@@ -44,13 +44,16 @@ impl Views {
             return Ok(view.clone());
         }
         let columns = source.read_columns();
+        let writer = session.queries().find(|query| query.sink.as_ref() == Some(&source.name));
         let view = Arc::new(View {
             types: columns.iter().map(|column| arrow_type(&column.ty)).collect(),
             columns,
             reader: reader.clone(),
             topic,
-            window_retention: window_retention(session, source),
-            rejects_null_keys: !session.catalog().has_inferred_key(&source.name),
+            window_retention: source.window.and(writer).and_then(window_retention),
+            // A query writes a NULL key only where it is a key like any other.
+            rejects_null_keys: writer.is_none()
+                && !session.catalog().has_inferred_key(&source.name),
             contents: RwLock::default(),
         });
         views.insert(source.name.clone(), view.clone());
@@ -72,10 +75,8 @@ impl Views {
     }
 }
 
-/// The RETENTION of the window of the query that writes `table`.
-fn window_retention(session: &Session, table: &Source) -> Option<i64> {
-    let writer = session.queries().find(|query| query.sink.as_ref() == Some(&table.name))?;
-    writer.steps.iter().filter(|_| table.window.is_some()).find_map(|step| match &step.op {
+fn window_retention(writer: &Query) -> Option<i64> {
+    writer.steps.iter().find_map(|step| match &step.op {
         Op::Aggregate(aggregate) => aggregate.window?.retention_ms,
         _ => None,
     })
