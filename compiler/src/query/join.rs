@@ -29,8 +29,7 @@ impl Binder<'_> {
                     let mut found = Found::default();
                     let bound =
                         self.scope(&namespace, &mut found, Allowed::ROW).condition(term, "ON")?;
-                    left.node = found.apply_subqueries(left.node);
-                    right.node = found.apply_subqueries(right.node);
+                    [left.node, right.node] = found.apply_to_sides(left.node, right.node);
                     if found.subqueries.is_empty() {
                         conditions.extend(exprs::terms(bound));
                     } else if join.kind == ast::JoinKind::Inner {

@@ -32,6 +32,24 @@ impl Found {
         node
     }
 
+    /// Attaches the subqueries that read just one side of a join. One that reads neither must go
+    /// to the same side as the later subquery that uses its value.
+    pub(super) fn apply_to_sides(&mut self, left: Node, right: Node) -> [Node; 2] {
+        let mut for_right: Vec<PendingSubquery> = Vec::new();
+        for index in (0..self.subqueries.len()).rev() {
+            let Node { outer, columns, .. } = &self.subqueries[index].node;
+            let mut wanted = for_right.iter().flat_map(|later| &later.node.outer);
+            if outer.iter().any(|id| right.columns.contains(id))
+                || wanted.any(|id| columns.contains(id))
+            {
+                for_right.insert(0, self.subqueries.remove(index));
+            }
+        }
+        let left = self.apply_subqueries(left);
+        self.subqueries.splice(..0, for_right);
+        [left, self.apply_subqueries(right)]
+    }
+
     pub(super) fn apply_all_subqueries(&mut self, node: Node) -> Node {
         self.subqueries.drain(..).fold(node, |node, pending| pending.apply(node))
     }
