@@ -146,8 +146,7 @@ impl Reader {
     /// Takes the events that concern no one partition. librdkafka mends connections by itself.
     fn serve_events(&self) -> Result<(), KafkaError> {
         while let Some(event) = self.consumer.poll(Duration::ZERO) {
-            let error =
-                event.err().expect("each partition is given its queue before it is assigned");
+            let error = event.expect_err("each partition is given its queue before it is assigned");
             // Brokers close idle connections as a matter of course.
             if error != NativeError::MessageConsumption(Code::BrokerTransportFailure) {
                 self.cluster.patience.tolerate(self.consumer.context().explain("read", &error))?;
