@@ -2,8 +2,8 @@
 const assert = require("node:assert/strict");
 const KsqldbClient = require("ksqldb-client");
 
-// Enough to arrive together and to fill HTTP/2's first window, which is when a frame might be split.
-const PUSHED = 3000;
+// Enough to arrive together. Node itself cuts a frame in two where a 64 KiB read ends.
+const PUSHED = 300;
 
 async function main(url) {
   const client = new KsqldbClient({ host: `http://${url.hostname}`, port: url.port });

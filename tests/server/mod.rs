@@ -3,6 +3,7 @@
 mod access;
 mod bounds;
 mod http;
+mod http2;
 mod kills;
 mod queries;
 mod shell;
