@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use crate::error::Error;
 use crate::load::{assignment, read_topics};
 use crate::messages::Messages;
+use crate::run::durability::duration;
 
 /// Keep queries running, and answer ksqlDB's REST API
 #[derive(clap::Args)]
@@ -220,14 +221,4 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 fn address(text: &str) -> Result<SocketAddr, String> {
     let mut addresses = text.to_socket_addrs().map_err(|why| why.to_string())?;
     addresses.next().ok_or_else(|| "the host has no address".to_owned())
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    const UNITS: [(&str, u64); 5] =
-        [("ms", 1), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
-    let in_unit = |(unit, millis)| {
-        let amount: NonZeroU32 = text.strip_suffix(unit)?.parse().ok()?;
-        Some(Duration::from_millis(u64::from(amount.get()) * millis))
-    };
-    UNITS.into_iter().find_map(in_unit).ok_or("expected a positive number, then ms, s, m, h or d")
 }

@@ -76,8 +76,8 @@ fn handle_signals(stop: &Arc<AtomicBool>) -> std::io::Result<()> {
     Ok(())
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
     let milliseconds = quantity(text, &units).ok_or("expected a time such as 200ms, 5s or 1m")?;
     Ok(Duration::from_millis(milliseconds))
 }

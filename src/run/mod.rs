@@ -1,6 +1,6 @@
 //! `millrace run`: an application over files, a pipe or Kafka.
 
-mod durability;
+pub(crate) mod durability;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod report;

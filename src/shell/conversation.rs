@@ -91,7 +91,7 @@ impl Conversation {
                     _ = ctrl_c() => Ok(()),
                     outcome = self.query(&request, &mut printer) => outcome,
                 };
-                printer.flush().and(outcome)
+                printer.finish().and(outcome)
             }
             error => Err(refusal(&error)),
         }

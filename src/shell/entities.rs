@@ -50,7 +50,7 @@ pub(super) fn print(entity: &Json, messages: Messages) -> Result<(), Error> {
     let each = |field: &str, describe: fn(&Json) -> String| {
         items(&entity[field]).map(describe).collect::<Vec<_>>().join("\n")
     };
-    crate::print(match entity["@type"].as_str().unwrap_or_default() {
+    let printed = match entity["@type"].as_str().unwrap_or_default() {
         "currentStatus" => paragraph(&entity["commandStatus"]["message"]),
         "warning_entity" => paragraph(&entity["message"]),
         "assert_topic" | "assert_schema" => "The assertion holds.\n".to_owned(),
@@ -73,7 +73,9 @@ pub(super) fn print(entity: &Json, messages: Messages) -> Result<(), Error> {
         "queryDescription" => query(&entity["queryDescription"]),
         "query_descriptions" => each("queryDescriptions", query),
         _ => paragraph(&format!("{entity:#}").into()),
-    })
+    };
+    let gap = if printed.lines().count() > 1 { "\n" } else { "" };
+    crate::print(printed + gap)
 }
 
 fn topics(entity: &Json, extended: bool) -> String {

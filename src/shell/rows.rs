@@ -1,5 +1,6 @@
 //! Prints the answer of `/query` as it arrives.
 
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use millrace_server::Answer;
@@ -44,7 +45,7 @@ struct Row {
 }
 
 impl Printer {
-    /// Prints all but the last rows, which [`Self::flush`] prints however the query ends.
+    /// Prints all but the last rows, which [`Self::finish`] prints however the query ends.
     pub(super) async fn print(&mut self, mut answer: Answer) -> Result<(), Error> {
         let mut due = None;
         loop {
@@ -59,7 +60,10 @@ impl Printer {
             if *due.get_or_insert(Instant::now() + GATHER) <= Instant::now()
                 || self.waiting.len() >= PAGE_ROWS
             {
-                self.flush()?;
+                // A person is shown the heading of a quiet query. In a file it would come out twice.
+                if !self.waiting.is_empty() || io::stdout().is_terminal() {
+                    self.flush()?;
+                }
                 due = None;
                 // Rows that never pause must not keep Ctrl-C from being heard.
                 tokio::task::yield_now().await;
@@ -67,7 +71,12 @@ impl Printer {
         }
     }
 
-    pub(super) fn flush(&mut self) -> Result<(), Error> {
+    pub(super) fn finish(mut self) -> Result<(), Error> {
+        self.flush()?;
+        self.table.map_or(Ok(()), |_| crate::print("\n"))
+    }
+
+    fn flush(&mut self) -> Result<(), Error> {
         let rows = std::mem::take(&mut self.waiting);
         self.table.as_mut().map_or(Ok(()), |table| crate::print(table.draw(&rows)))
     }

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
 use super::http::Address;
-use super::{ORDERS, Server, eventually};
+use super::{Server, eventually};
 use crate::harness::Sandbox;
 
 const COPIES: usize = 2;

@@ -50,7 +50,7 @@ fn ctrl_c_ends_the_query_and_not_the_shell() {
     let mut input = shell.stdin.take().unwrap();
 
     writeln!(input, "SELECT item FROM orders EMIT CHANGES;").unwrap();
-    wait_for("ITEM");
+    eventually("the query has started", || server.open_queries() == 1);
     server.execute("INSERT INTO orders VALUES (1, 'tea');");
     wait_for("tea");
     signal(&shell, "INT");

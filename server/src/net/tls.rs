@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -21,7 +21,7 @@ impl Identity {
         // The parser's own message may quote a line of the key.
         let secret = PrivateKeyDer::from_pem_slice(&pem)
             .map_err(|_| format!("{} holds no unencrypted private key in PEM", key.display()))?;
-        let mut config = ServerConfig::builder_with_provider(default_provider().into())
+        let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .and_then(|builder| {
                 builder.with_no_client_auth().with_single_cert(certificates, secret)
@@ -49,9 +49,14 @@ pub(crate) fn connector(authorities: Option<&Path>) -> Result<TlsConnector, Stri
         }
         None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
     }
-    let builder = ClientConfig::builder_with_provider(default_provider().into());
+    let builder = ClientConfig::builder_with_provider(provider());
     let builder = builder.with_safe_default_protocol_versions().map_err(|why| why.to_string())?;
     Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "the one with post-quantum key exchange is a large C library")]
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
