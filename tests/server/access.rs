@@ -1,7 +1,5 @@
 //! Who can reach a server, and what they can reach through it.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use super::Server;
@@ -65,12 +63,9 @@ fn secrets_are_neither_answered_nor_logged() {
 #[test]
 fn tls_serves_only_clients_that_speak_it_and_trust_the_certificate() {
     let sandbox = Sandbox::new();
-    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout key.pem -out cert.pem";
-    Outcome::of(
-        Command::new("openssl").args(arguments.split_whitespace()).current_dir(sandbox.path("")),
-    )
-    .success();
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    sandbox.write("cert.pem", identity.cert.pem());
+    sandbox.write("key.pem", identity.signing_key.serialize_pem());
     sandbox.write("users", "ada:open sesame\n");
     sandbox.write("script.sql", "SHOW TABLES;");
     let server = Server::start(&sandbox, "--users users --tls-cert cert.pem --tls-key key.pem");
