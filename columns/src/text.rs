@@ -171,7 +171,7 @@ pub fn parse_date(text: &str) -> Option<i32> {
 
 /// Reads `13:05`, `13:05:09` or `13:05:09.25` as milliseconds since midnight.
 pub fn parse_time(text: &str) -> Option<i32> {
-    text.contains(':').then(|| parse_clock(text))?
+    parse_clock(text).filter(|&time| text.contains(':') && i64::from(time) < MILLIS_PER_DAY)
 }
 
 /// Reads a date, optionally followed by `T` (or a space), any leading part of a time, and `Z` or an
@@ -183,12 +183,13 @@ pub fn parse_timestamp(text: &str) -> Option<i64> {
     Some(i64::from(parse_date(date)?) * MILLIS_PER_DAY + i64::from(time - parse_offset(zone)?))
 }
 
+/// Takes `24:00` for the end of the day, as Java does.
 fn parse_clock(text: &str) -> Option<i32> {
     let (clock, fraction) = text.split_once('.').map_or((text, None), |(a, b)| (a, Some(b)));
     let mut parts = clock.split(':');
     let mut next =
         |limit| parts.next().map_or(Some(0), |part| digits(part, 2)).filter(|n| *n < limit);
-    let seconds = next(24)? * 3600 + next(60)? * 60 + next(60)?;
+    let seconds = next(25)? * 3600 + next(60)? * 60 + next(60)?;
     let millis = match fraction {
         None => 0,
         Some(fraction) if clock.len() == 8 && (1..=9).contains(&fraction.len()) => {
@@ -196,7 +197,8 @@ fn parse_clock(text: &str) -> Option<i32> {
         }
         Some(_) => return None,
     };
-    parts.next().is_none().then_some((seconds * 1000 + millis) as i32)
+    let time = (seconds * 1000 + millis) as i32;
+    (parts.next().is_none() && i64::from(time) <= MILLIS_PER_DAY).then_some(time)
 }
 
 fn parse_offset(zone: &str) -> Option<i32> {
@@ -282,7 +284,9 @@ mod tests {
         ] {
             assert_eq!(text(|out| write_timestamp(parse_timestamp(input).unwrap(), out)), expected);
         }
-        for input in ["", "2023-02-29", "2023-13", "2023-01-01T24", "2023-01-01T10+é", "20231"] {
+        assert_eq!(parse_timestamp("1970-01-01T24"), Some(MILLIS_PER_DAY));
+        for input in ["", "2023-02-29", "2023-13", "2023-01-01T24:01", "2023-01-01T10+é", "20231"]
+        {
             assert_eq!(parse_timestamp(input), None, "{input}");
         }
     }

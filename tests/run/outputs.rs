@@ -156,3 +156,12 @@ fn a_select_shows_its_final_rows_in_the_order_that_it_asks_for() {
         ["tea|12", "jam|3"]
     );
 }
+
+#[test]
+fn a_push_query_without_group_by_has_no_row_before_its_first_record() {
+    let sql = "CREATE STREAM orders (id INT KEY, item STRING, amount INT);
+               SELECT SUM(amount) AS total FROM orders EMIT CHANGES LIMIT 3;";
+    let sandbox = sandbox(sql, &[("orders.csv", ORDERS)]);
+    let table = sandbox.run("run app.sql --input orders.csv --emit every-change").success();
+    assert_eq!(table.lines().skip(2).map(str::trim).collect::<Vec<_>>(), ["4", "5", "7"]);
+}

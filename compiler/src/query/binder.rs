@@ -19,6 +19,8 @@ pub(super) struct Binder<'a> {
     pub definitions: Definitions,
     /// The statement uses something that ksqlDB lacks, or standard semantics.
     pub beyond_dialect: bool,
+    /// The statement is a bare SELECT with EMIT.
+    pub is_push_query: bool,
     /// What is wrong with the statement unless it turns out to go beyond the dialect.
     pub dialect_refusals: Vec<Diagnostic>,
     /// The errors that binding went on after, in order to find others.
@@ -89,6 +91,7 @@ impl<'a> Binder<'a> {
             context,
             definitions: Definitions::default(),
             beyond_dialect: context.settings.semantics() == Semantics::Standard,
+            is_push_query: false,
             dialect_refusals: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
@@ -113,6 +116,7 @@ impl<'a> Binder<'a> {
             let error = Diagnostic::error("limit-in-persistent-query", limit.span, message);
             self.dialect_refusals.push(error.with_help("add ORDER BY to keep the leading rows"));
         }
+        self.is_push_query = target == Target::User && query.emit.is_some();
         let has_final_rows = target == Target::User && query.emit.is_none();
         if let (Some(first), None, None) = (query.order_by.first(), query.limit, query.offset)
             && !has_final_rows

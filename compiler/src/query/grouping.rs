@@ -2,7 +2,7 @@
 
 use millrace_functions::aggregate::can_retract;
 use millrace_plans::{
-    Aggregate, Expr, KeyWindow, MAX_WINDOWS_PER_RECORD, Window, WindowBounds, WindowKind,
+    Aggregate, Expr, KeyWindow, MAX_WINDOWS_PER_RECORD, SqlType, Window, WindowBounds, WindowKind,
 };
 
 use super::binder::{Binder, RecordKey, WindowKey};
@@ -39,13 +39,17 @@ impl Binder<'_> {
         &mut self,
         node: Node,
         select: &ast::Select,
-        group: Vec<(Expr, Span, String)>,
+        mut group: Vec<(Expr, Span, String)>,
         emit_final: Option<Span>,
         namespace: &Namespace,
         clauses: &mut Clauses,
     ) -> Result<(Node, RecordKey), Diagnostic> {
         let subqueries = std::mem::take(&mut clauses.found.ungrouped_subqueries);
         let node = subqueries.into_iter().fold(node, |node, pending| pending.apply(node));
+        // ksqlDB lets a push query leave GROUP BY out, and gives it no row until one arrives.
+        if group.is_empty() && self.is_push_query && !self.beyond_dialect {
+            group.push((Expr::literal(SqlType::Integer, 1), select.span, "1".to_owned()));
+        }
         self.beyond_dialect |= group.is_empty();
         if let (Some((_, span, _)), []) = (group.first(), &clauses.found.aggregates[..]) {
             let message = "GROUP BY needs an aggregate function in SELECT or HAVING";

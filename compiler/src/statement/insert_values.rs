@@ -67,7 +67,8 @@ impl Execution<'_> {
 fn target_columns(target: &Source, insert: &InsertValues) -> Result<Vec<Column>, Vec<Diagnostic>> {
     let span = insert.target.span;
     if insert.columns.is_empty() {
-        return all_or_errors(target.columns.iter().map(|column| writable_column(column, span)));
+        let (keys, others): (Vec<_>, Vec<_>) = target.columns.iter().partition(|c| c.is_key());
+        return all_or_errors(keys.into_iter().chain(others).map(|c| writable_column(c, span)));
     }
     let named = |(index, ast::Name { text: name, span }): (usize, &ast::Name)| {
         if insert.columns[..index].iter().any(|earlier| earlier.text == *name) {
