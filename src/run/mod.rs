@@ -26,7 +26,7 @@ use crate::messages::Messages;
 /// Each pair of workers has channels of its own, so far more than this would only waste memory.
 const MAX_WORKERS: u16 = 256;
 
-/// Run an application over files or standard input
+/// Run an application over files, standard input or Kafka
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   millrace run app.sql --input orders=orders.jsonl
