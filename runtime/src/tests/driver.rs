@@ -51,13 +51,14 @@ pub(super) struct Run {
     pub emit: Emit,
     pub workers: usize,
     pub epoch_size: usize,
-    /// Saves after each epoch, and goes on from the saves on another number of workers.
-    pub restarts: bool,
+    /// Saves after each epoch, and after this many goes on from the saves on another number of
+    /// workers. All saves but the first after a start hold only changes.
+    pub restart_after: Option<usize>,
 }
 
 impl Default for Run {
     fn default() -> Self {
-        Self { emit: Emit::EveryChange, workers: 1, epoch_size: 1, restarts: false }
+        Self { emit: Emit::EveryChange, workers: 1, epoch_size: 1, restart_after: None }
     }
 }
 
@@ -107,14 +108,14 @@ impl Subject {
         let output = Arc::new(Mutex::new(Vec::new()));
         let epochs: Vec<_> = (1..).map(Epoch).zip(input.chunks(run.epoch_size)).collect();
         let (mut saved, mut done) = (Vec::new(), 0);
-        // A life of several epochs saves the changes of all but its first.
-        for (life, length) in [1, 1, 3].into_iter().cycle().enumerate() {
-            let end = if run.restarts { epochs.len().min(done + length) } else { epochs.len() };
-            let workers = if run.restarts { life % 3 + 1 } else { run.workers };
+        let restarts = run.restart_after.is_some();
+        for life in 0.. {
+            let end = epochs.len().min(done + run.restart_after.unwrap_or(epochs.len()));
+            let workers = if restarts { life % 3 + 1 } else { run.workers };
             let life = Life {
                 epochs: &epochs[done..end],
                 saved: &saved,
-                is_last: done == epochs.len() || !run.restarts,
+                is_last: done == epochs.len() || !restarts,
             };
             let is_last = life.is_last;
             saved = self.live(life, Run { workers, ..run }, &output);
@@ -170,7 +171,7 @@ impl Subject {
                     inputs[record.source].send(record.batch(epoch.position(rank)));
                 }
                 inputs.iter_mut().for_each(|input| input.advance(epoch.next()));
-                if run.restarts {
+                if run.restart_after.is_some() {
                     step_until(worker, Some(epoch.next()));
                     let extent = if number == 0 { Extent::All } else { Extent::Changes };
                     saves.lock().unwrap().extend(worker.save(extent));

@@ -67,8 +67,10 @@ fn restoring_after_every_record_on_other_workers_changes_nothing() {
         for emit in [Emit::EveryChange, Emit::Final] {
             let undisturbed = subject.run(&input, Run { emit, ..Run::default() });
             assert!(!undisturbed.is_empty(), "{subject} gives nothing");
-            let restored = subject.run(&input, Run { emit, restarts: true, ..Run::default() });
-            assert_eq!(restored, undisturbed, "{subject}");
+            for restart_after in [Some(1), Some(7)] {
+                let restored = subject.run(&input, Run { emit, restart_after, ..Run::default() });
+                assert_eq!(restored, undisturbed, "{subject}");
+            }
         }
     }
 }
@@ -99,7 +101,7 @@ fn every_way_to_emit_ends_in_the_same_table() {
     for (subject, input) in subjects().filter(|(subject, _)| subject.is_table()) {
         let expected = table(subject.run(&input, Run::default()));
         for (emit, epoch_size) in [(Emit::Batched, 4), (Emit::Batched, 25), (Emit::Final, 11)] {
-            let run = Run { emit, epoch_size, workers: 2, restarts: false };
+            let run = Run { emit, epoch_size, workers: 2, restart_after: None };
             assert_eq!(table(subject.run(&input, run)), expected, "{subject} under {emit:?}");
         }
     }
