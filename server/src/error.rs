@@ -76,7 +76,7 @@ impl ApiError {
 }
 
 impl From<live::Error> for ApiError {
-    fn from(live::Error { kind, message, statement }: live::Error) -> Self {
+    fn from(live::Error { kind, message, statement, .. }: live::Error) -> Self {
         let code = match kind {
             ErrorKind::BadRequest => Code::BadRequest,
             ErrorKind::BadStatement => Code::BadStatement,

@@ -15,6 +15,8 @@ pub struct Error {
     pub message: String,
     /// The statement at fault, if one is.
     pub statement: Option<String>,
+    /// The compiler's errors, if it refused the statement. Their spans point into the request.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// The kinds of [`Error`].
@@ -44,7 +46,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(super) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), statement: None }
+        Self { kind, message: message.to_string(), statement: None, diagnostics: Vec::new() }
     }
 
     pub(super) fn bad_statement(message: impl Display) -> Self {

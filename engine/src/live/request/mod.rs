@@ -116,7 +116,8 @@ pub(super) fn set_properties(
 /// The errors among `diagnostics`, as one.
 pub(super) fn refusal(diagnostics: &[Diagnostic], sql: &str) -> Error {
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).take(20);
-    Error::bad_statement(errors.map(|error| describe(error, sql)).collect::<Vec<_>>().join("\n"))
+    let lines: Vec<_> = errors.clone().map(|error| describe(error, sql)).collect();
+    Error { diagnostics: errors.cloned().collect(), ..Error::bad_statement(lines.join("\n")) }
 }
 
 /// A request that is being tried, and what it will do if it passes.
