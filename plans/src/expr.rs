@@ -12,6 +12,7 @@ pub const MAX_EXPR_HEIGHT: usize = 500;
 
 /// An expression over the columns of a step's input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Expr {
@@ -59,6 +60,7 @@ pub enum Expr {
 
 /// What a NULL operand does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum OnNull {
     /// What the function declares; for operators, SQL's three-valued logic.
@@ -72,6 +74,7 @@ pub enum OnNull {
 
 /// A constant of a type that is not nested, or a NULL of any type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Literal {
     /// The constant's type.
@@ -83,6 +86,7 @@ pub struct Literal {
 
 /// One WHEN of a CASE.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Branch {
     /// NULL counts as false.
@@ -93,6 +97,7 @@ pub struct Branch {
 
 /// An expression that yields a column or a struct's field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct NamedExpr {
     /// The name of the result.

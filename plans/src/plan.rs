@@ -20,6 +20,7 @@ pub struct Application {
 
 /// What one statement compiles to: a source to create, a query to run, or both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
     /// The statement, printed canonically, one line an item. It is for people only.
@@ -34,6 +35,7 @@ pub struct Plan {
 
 /// A continuous query.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Query {
     /// Its name in the registry.
@@ -54,6 +56,7 @@ pub struct Query {
 
 /// The statements that start a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum QueryKind {
     /// CREATE SOURCE TABLE, which keeps the table's rows and has no sink.

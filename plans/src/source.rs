@@ -17,6 +17,7 @@ pub const WINDOWEND: &str = "WINDOWEND";
 
 /// A named stream or table. A query's sink is one too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Source {
     /// Its name in SQL.
@@ -56,6 +57,7 @@ pub struct Source {
 
 /// Whether records add to a source or replace one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "UPPERCASE")]
 pub enum SourceKind {
     /// Each record is a new row.
@@ -66,6 +68,7 @@ pub enum SourceKind {
 
 /// A column of a source, and the part of the record that holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct SourceColumn {
     /// Its name.
@@ -80,6 +83,7 @@ pub struct SourceColumn {
 
 /// The part of a record that holds a column.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ColumnRole {
     /// The value.
@@ -110,6 +114,7 @@ impl SourceColumn {
 
 /// The encoding of a key or a value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Format {
     /// Which format.
@@ -147,6 +152,7 @@ impl Format {
 
 /// ksqlDB's formats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum FormatName {
     /// JSON text.
@@ -191,6 +197,7 @@ impl FormatName {
 
 /// The ways to give a Protobuf scalar a null.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "UPPERCASE")]
 pub enum ProtobufNulls {
     /// Fields are `optional`.
@@ -201,6 +208,7 @@ pub enum ProtobufNulls {
 
 /// A schema from a registry, pinned so that the plan means the same without it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RegisteredSchema {
     /// Its id in the registry, if known.
@@ -215,6 +223,7 @@ pub struct RegisteredSchema {
 
 /// A schema that another imports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct SchemaReference {
     /// The name that it is imported by.
@@ -225,6 +234,7 @@ pub struct SchemaReference {
 
 /// The window that a source's keys carry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct KeyWindow {
     /// Its kind.
@@ -239,6 +249,7 @@ pub struct KeyWindow {
 
 /// The kinds of window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "UPPERCASE")]
 pub enum WindowKind {
     /// Fixed size, no overlap.
@@ -251,6 +262,7 @@ pub enum WindowKind {
 
 /// A column that gives a record its event time. A NULL or negative time rejects the record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct TimestampColumn {
     /// A BIGINT or TIMESTAMP column, or a STRING one with `format`.

@@ -11,8 +11,9 @@ pub const MAX_TYPE_DEPTH: usize = 64;
 /// The most digits that a DECIMAL may declare.
 pub const MAX_DECIMAL_PRECISION: u32 = 10_000;
 
-/// The type of a column or expression. Every type admits NULL.
+/// The type of a column or expression, such as `MAP<STRING, DECIMAL(9, 2)>`. Each admits NULL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub enum SqlType {
     /// True or false.
@@ -50,6 +51,7 @@ pub enum SqlType {
 
 /// A name with a type: a column of a step, a field of a struct or a lambda's parameter.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Column {
     /// Exact: case folding is over by the time a name is in a plan.

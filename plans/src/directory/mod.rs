@@ -37,10 +37,15 @@ pub struct Error {
     pub message: String,
 }
 
+/// `manifest.json`, which lists the other files.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Manifest {
+    /// The version of the format.
+    #[cfg_attr(feature = "schema", schemars(range(min = 1, max = FORMAT_VERSION)))]
     millrace_plan_format: u32,
+    /// The files of the streams, tables and INSERT queries.
     plans: Vec<String>,
     /// The order of inserted rows across sources, which decides what a join sees.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -49,13 +54,16 @@ struct Manifest {
 
 /// The next `count` rows of a file.
 #[derive(PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct RowRun {
     file: String,
     count: usize,
 }
 
+/// The rows that INSERT … VALUES gives one stream or table.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct RowsFile {
     source: String,
@@ -63,6 +71,7 @@ struct RowsFile {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Row {
     values: Vec<NamedExpr>,

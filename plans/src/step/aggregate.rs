@@ -13,6 +13,7 @@ pub const MAX_WINDOWS_PER_RECORD: i64 = 100_000;
 ///
 /// With neither group columns nor a window, the single row is there from the start and stays.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Aggregate {
     /// The input columns to group by.
@@ -32,6 +33,7 @@ pub struct Aggregate {
 
 /// A call of an aggregate function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct AggregateCall {
     /// The column of its result.
@@ -59,6 +61,7 @@ pub struct AggregateCall {
 
 /// How an aggregate divides time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Window {
     /// The windows' extent.
@@ -75,6 +78,7 @@ pub struct Window {
 
 /// The extent of windows, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum WindowBounds {
@@ -89,6 +93,7 @@ pub enum WindowBounds {
 /// Adds to each row of a stream the aggregates of its partition so far, in arrival order. LAG is
 /// one of them. Holds the accumulators of each partition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Running {
     /// Empty when all rows form one partition.
@@ -99,6 +104,7 @@ pub struct Running {
 
 /// Keeps the leading rows of each partition, with the input's columns and then `rank_column`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct TopN {
     /// Empty when all rows compete in one partition.
@@ -128,6 +134,7 @@ pub struct TopN {
 
 /// One column of an ORDER BY.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct SortKey {
     /// The column.
@@ -142,6 +149,7 @@ pub struct SortKey {
 
 /// SQL's three ways to number ordered rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Ranking {
     /// 1, 2, 3, 4.
@@ -154,6 +162,7 @@ pub enum Ranking {
 
 /// The order of rows that sort equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Ties {
     /// By their contents, so that arrival order cannot change the answer.

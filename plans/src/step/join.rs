@@ -8,6 +8,7 @@ use crate::is_default;
 
 /// Turns a table's upserts into changes. Holds the latest row of each key, as an arrangement.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Upsert {
     /// The table's key, with its window bounds if it has them.
@@ -16,6 +17,7 @@ pub struct Upsert {
 
 /// Passes rows on, and holds them indexed by `key` for joins to read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Arrange {
     /// The join key. With no columns, every row matches every row of the other side.
@@ -31,6 +33,7 @@ pub struct Arrange {
 /// A promise that a row can affect no result once stream time has passed `column + after_ms`.
 /// Forgetting it then frees memory and retracts nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Expiry {
     /// A BIGINT or TIMESTAMP column. A row in which it is NULL is kept.
@@ -42,6 +45,7 @@ pub struct Expiry {
 /// Joins each row of a stream to the rows that the right side, an arrangement, holds when it
 /// arrives. Emits a stream with the left row's timestamp, and holds nothing itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct LookupJoin {
     /// Inner, left, semi or anti.
@@ -56,6 +60,7 @@ pub struct LookupJoin {
 /// greater timestamp. A side forgets rows older than its newest by more than
 /// `before_ms + after_ms + grace_ms`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct WindowJoin {
     /// Inner, left, right or full.
@@ -77,6 +82,7 @@ pub struct WindowJoin {
 /// Keeps the join of two arrangements up to date: a change on either side changes the joined
 /// rows. An inner join of two streams emits a stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Join {
     /// Any kind.
@@ -93,6 +99,7 @@ pub struct Join {
 
 /// Which rows a join emits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum JoinKind {
     /// Matching pairs.
@@ -111,6 +118,7 @@ pub enum JoinKind {
 
 /// Where a joined row gets its timestamp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum JoinTimestamp {
     /// The greater of the two rows'. Only for sides that are streams or have no equal rows.
@@ -122,6 +130,7 @@ pub enum JoinTimestamp {
 /// One output column of a join. With both sides named, it is the left row's value, or the right
 /// row's when there is no left row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct JoinColumn {
     /// Its name.

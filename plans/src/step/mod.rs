@@ -17,6 +17,7 @@ use crate::{Column, Expr, SourceKind, SqlType, TimestampColumn, is_default};
 
 /// One operator of a query.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     /// Its role in the query, and unique there. With the query id, it names the step's state, so
@@ -31,6 +32,7 @@ pub struct Step {
 
 /// What a step does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[allow(missing_docs, reason = "a variant with its own type is described there")]
 pub enum Op {
@@ -79,6 +81,7 @@ pub enum Op {
 
 /// Reads a stream, or a table's upserts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Scan {
     /// The stream or table.
@@ -95,6 +98,7 @@ pub struct Scan {
 
 /// Emits constant rows as a stream, before any input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Values {
     /// The columns, which may be none.
@@ -105,6 +109,7 @@ pub struct Values {
 
 /// Computes new columns from each row. An expression that fails gives NULL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Project {
     /// The whole output.
@@ -116,6 +121,7 @@ pub struct Project {
 
 /// One output column of a [`Project`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Projection {
     /// Its name.
@@ -129,6 +135,7 @@ pub struct Projection {
 
 /// A call of a table function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct TableCall {
     /// The column of its results.
@@ -146,6 +153,7 @@ pub struct TableCall {
 /// no row for `ttl_ms` of stream time. The upsert, aggregate or top-N step that reads it then
 /// deletes that key's row, group or partition. Holds a deadline for each key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Expire {
     /// The key of the step that reads it.
@@ -157,6 +165,7 @@ pub struct Expire {
 /// WITH RECURSIVE: the least set of rows that holds the first input and all that `body` derives
 /// from it. Holds the rows of every round, so that a deletion can withdraw what followed from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Recurse {
     /// UNION, as opposed to UNION ALL.
