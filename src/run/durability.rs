@@ -65,7 +65,7 @@ impl Durability {
     }
 }
 
-fn handle_signals(stop: &Arc<AtomicBool>) -> std::io::Result<()> {
+pub(crate) fn handle_signals(stop: &Arc<AtomicBool>) -> std::io::Result<()> {
     for signal in [SIGTERM, SIGINT] {
         flag::register_conditional_default(signal, stop.clone())?;
         flag::register(signal, stop.clone())?;

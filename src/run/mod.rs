@@ -24,7 +24,7 @@ use crate::load::Sources;
 use crate::messages::Messages;
 
 /// Each pair of workers has channels of its own, so far more than this would only waste memory.
-const MAX_WORKERS: u16 = 256;
+pub(crate) const MAX_WORKERS: u16 = 256;
 
 /// Run an application over files, standard input or Kafka
 #[derive(clap::Args)]
@@ -254,7 +254,7 @@ impl Arguments {
 const STANDARD_OUTPUT: &str = "to standard output";
 
 /// A path that exists is taken as it is, since `day=1/` is a common name for a directory.
-fn binding(text: &str) -> Result<Binding, &'static str> {
+pub(crate) fn binding(text: &str) -> Result<Binding, &'static str> {
     match text.split_once('=') {
         Some(("", _) | (_, "")) => Err("expected NAME=FILE, or a directory"),
         Some((name, path)) if !Path::new(text).exists() => {
