@@ -1,26 +1,13 @@
 """One broker for the whole session, and an application and a registry for each test."""
 
 import os
-import random
-import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 from application import Application
-from kafka_broker import Broker
+from kafka_broker import Broker, free_ports
 from stand_in_registry import Registry
-
-
-def free_ports(count: int) -> int:
-    """The first of some in a row, below those that outgoing connections take."""
-    while True:
-        first = random.randrange(20_000, 30_000)
-        with suppress(OSError), ExitStack() as sockets:
-            for port in range(first, first + count):
-                sockets.enter_context(socket.socket()).bind(("127.0.0.1", port))
-            return first
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,11 @@
 """The broker under test, as seen through confluent-kafka."""
 
 import json
+import random
+import socket
 import subprocess
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +37,16 @@ def row(
     """A record with a string as its key and a JSON object as its value."""
     key_bytes = None if key is None else key.encode()
     return Record(key_bytes, json.dumps(value).encode(), timestamp, partition)
+
+
+def free_ports(count: int) -> int:
+    """The first of some in a row, below those that outgoing connections take."""
+    while True:
+        first = random.randrange(20_000, 30_000)
+        with suppress(OSError), ExitStack() as sockets:
+            for port in range(first, first + count):
+                sockets.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            return first
 
 
 class Broker:
