@@ -12,8 +12,18 @@ import time
 from pathlib import Path
 from statistics import median
 
-from common import REPOSITORY, argument_parser, positive, print_header, print_row
-from nexmark import MEASURES, Command, Cost, best, measure
+from common import (
+    MEASURES,
+    REPOSITORY,
+    Command,
+    Cost,
+    argument_parser,
+    best,
+    measure,
+    positive,
+    print_header,
+    print_row,
+)
 
 SQL = """
 CREATE STREAM updates (id BIGINT, amount BIGINT);
@@ -29,7 +39,9 @@ STRIDE = 2_654_435_761
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--nexmark", type=Path, help="what Nexmark's `generate` wrote")
+    parser.add_argument(
+        "--nexmark", type=Path, help="what `millrace bench nexmark --generate` wrote"
+    )
     parser.add_argument("--keys", type=positive, default=10_000_000)
     parser.add_argument(
         "--no-restore", action="store_true", help="measure Nexmark alone"
