@@ -8,6 +8,7 @@ mod dataflow;
 mod demand;
 mod epoch;
 mod input;
+mod ledger;
 mod program;
 mod registry;
 mod render;
@@ -19,6 +20,7 @@ mod worker;
 
 pub use epoch::{Epoch, MAX_EPOCH_RECORDS};
 pub use input::Input;
+pub use ledger::{OperatorEntry, OperatorEvent, Passage};
 pub use program::Program;
 pub use state::{Extent, SavedState};
 pub use ticks::Ticks;

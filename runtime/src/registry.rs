@@ -1,12 +1,13 @@
 //! The live queries of one worker: a dataflow handle for each query id.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_plans::StepError;
 use timely::worker::Worker;
 
 use crate::input::Feeds;
+use crate::ledger::Ledger;
 use crate::render::{Operators, render_query};
 use crate::state::StateLog;
 use crate::{Extent, Program, SavedState, Wiring};
@@ -14,10 +15,12 @@ use crate::{Extent, Program, SavedState, Wiring};
 #[derive(Default)]
 pub(crate) struct Registry {
     queries: BTreeMap<String, Handle>,
+    pub ledger: Ledger,
 }
 
 struct Handle {
     dataflow: usize,
+    opids: BTreeSet<u32>,
     operators: Operators,
     /// For each operator, the number of records in its state when it was last saved.
     live: RefCell<BTreeMap<String, usize>>,
@@ -34,16 +37,22 @@ impl Registry {
         let id = &program.query.id;
         self.stop(worker, id);
         let dataflow = worker.next_dataflow_index();
+        let ledger = &mut self.ledger;
         let rendered =
-            worker.dataflow_named(id, |scope| render_query(scope, feeds, program, wiring));
-        let operators = rendered.inspect_err(|_| worker.drop_dataflow(dataflow))?;
-        self.queries.insert(id.clone(), Handle { dataflow, operators, live: RefCell::default() });
+            worker.dataflow_named(id, |scope| render_query(scope, feeds, ledger, program, wiring));
+        let opids = rendered.inspect_err(|_| worker.drop_dataflow(dataflow))?;
+        ledger.update(id, &BTreeSet::new(), &opids);
+        let entries = opids.iter().filter_map(|&opid| ledger.get(opid));
+        let operators = entries.flat_map(|entry| entry.state.clone()).collect();
+        self.queries
+            .insert(id.clone(), Handle { dataflow, opids, operators, live: RefCell::default() });
         Ok(())
     }
 
     pub(crate) fn stop(&mut self, worker: &mut Worker, id: &str) {
         if let Some(handle) = self.queries.remove(id) {
             worker.drop_dataflow(handle.dataflow);
+            self.ledger.update(id, &handle.opids, &BTreeSet::new());
         }
     }
 
@@ -64,9 +73,9 @@ impl Registry {
 
     pub(crate) fn restore(&mut self, saved: &SavedState, worker: usize, peers: usize) -> bool {
         let handle = self.queries.get(&saved.query);
-        let operator = handle.and_then(|handle| handle.operators.get(&saved.step));
-        operator
-            .map(|operator| operator.borrow_mut().load(&mut saved.share(worker, peers)))
+        let mut operators = handle.into_iter().flat_map(|handle| &handle.operators);
+        (operators.find(|(name, _)| *name == saved.step))
+            .map(|(_, operator)| operator.borrow_mut().load(&mut saved.share(worker, peers)))
             .is_some()
     }
 }

@@ -1,7 +1,7 @@
 //! Builds a query's dataflow, one step after another.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use arrow_schema::DataType;
@@ -13,20 +13,22 @@ use timely::dataflow::operators::Concat;
 use crate::dataflow::{Batches, Inlet, Operator, Reporter, Route, Schedule, clock, in_order, map};
 use crate::demand::{Demand, demands};
 use crate::input::Feeds;
+use crate::ledger::{Ledger, OperatorEntry};
 use crate::state::Arrangement;
 use crate::steps::*;
 use crate::ticks::delay_tick;
 use crate::{Emit, Program, Wiring};
 
-/// A query's stateful operators, by the name under which each saves its state.
-pub(crate) type Operators = BTreeMap<String, Rc<RefCell<dyn Operator>>>;
+/// Stateful operators, each with the name under which it saves its state.
+pub(crate) type Operators = Vec<(String, Rc<RefCell<dyn Operator>>)>;
 
 pub(crate) fn render_query(
     scope: Scope<'_, u64>,
     feeds: &mut Feeds,
+    ledger: &mut Ledger,
     program: &Program,
     wiring: Wiring,
-) -> Result<Operators, StepError> {
+) -> Result<BTreeSet<u32>, StepError> {
     let Wiring { emit, end_closes_windows, resumed, output, readers, monitor } = wiring;
     let steps = &program.query.steps;
     let every_change = emit == Emit::EveryChange || readers.is_some();
@@ -35,8 +37,10 @@ pub(crate) fn render_query(
     let ticks = feeds.take_ticks(&program.query.id).map(|feed| feed.subscribe(scope, "ticks"));
     let mut operators = Operators::new();
     let mut edges: HashMap<&str, Edge> = HashMap::new();
+    let (mut opids, mut all) = (HashMap::new(), BTreeSet::new());
     let mut outlets = Some((output, readers));
     for (index, step) in steps.iter().enumerate() {
+        let first_id = scope.worker().peek_identifier();
         let mut site = Site {
             scope,
             step,
@@ -50,17 +54,32 @@ pub(crate) fn render_query(
         };
         let inputs: Vec<&Edge> = step.inputs.iter().map(|name| &edges[name.as_str()]).collect();
         let edge = render_step(&mut site, feeds, program, &inputs).map_err(|e| step.error(e))?;
+        let opid = ledger.add(OperatorEntry {
+            inputs: step.inputs.iter().map(|name| opids[name]).collect(),
+            timely_ids: first_id..scope.worker().peek_identifier(),
+            state: std::mem::take(site.operators),
+            ..OperatorEntry::of_step(step, steps)
+        });
+        opids.insert(&step.name, opid);
+        all.insert(opid);
         if let Some((output, readers)) = outlets.take_if(|_| index + 1 == steps.len()) {
+            let first_id = scope.worker().peek_identifier();
             for (outlet, emit) in [(readers, Emit::EveryChange), (output, emit)] {
                 if let Some(outlet) = outlet {
                     sink::render(&mut site, &edge, program, emit, outlet)
                         .map_err(|e| step.error(e))?;
                 }
             }
+            all.insert(ledger.add(OperatorEntry {
+                inputs: vec![opid],
+                timely_ids: first_id..scope.worker().peek_identifier(),
+                state: std::mem::take(site.operators),
+                ..OperatorEntry::new('O', sink::describe(program))
+            }));
         }
         edges.insert(&step.name, edge);
     }
-    Ok(operators)
+    Ok(all)
 }
 
 fn render_step<'s>(
@@ -158,7 +177,7 @@ impl<'s> Site<'s, '_> {
         operator: impl Operator + 'static,
     ) -> Batches<'s> {
         let operator: Rc<RefCell<dyn Operator>> = Rc::new(RefCell::new(operator));
-        self.operators.insert(name.clone(), Rc::clone(&operator));
+        self.operators.push((name.clone(), Rc::clone(&operator)));
         in_order(self.scope, name, inlets, schedule, operator, self.reporter.clone())
     }
 }

@@ -13,9 +13,11 @@ use timely::communication::Allocator;
 use timely::{CommunicationConfig, WorkerConfig};
 
 use crate::input::Feeds;
+use crate::ledger::{EventListener, PassageListener};
 use crate::registry::Registry;
 use crate::{
-    Emit, Epoch, Extent, Input, Monitor, Outlet, Program, Reject, SavedState, Ticks, Wiring,
+    Emit, Epoch, Extent, Input, Monitor, OperatorEntry, Outlet, Program, Reject, SavedState, Ticks,
+    Wiring,
 };
 
 /// Expressions are evaluated by recursion, and may be hundreds of levels high.
@@ -114,6 +116,26 @@ impl Worker {
     /// Stops a query and frees its state.
     pub fn stop(&mut self, query_id: &str) {
         self.registry.stop(&mut self.timely, query_id);
+    }
+
+    /// The operators of the running queries, oldest first.
+    pub fn operators(&self) -> impl Iterator<Item = &OperatorEntry> {
+        self.registry.ledger.entries()
+    }
+
+    /// The operator numbered `opid`, while a query reads it.
+    pub fn operator(&self, opid: u32) -> Option<&OperatorEntry> {
+        self.registry.ledger.get(opid)
+    }
+
+    /// Has `listener` hear of each change to an operator's readers, with the query that made it.
+    pub fn on_operator_event(&mut self, listener: EventListener) {
+        self.registry.ledger.listener = Some(listener);
+    }
+
+    /// Has `listener` hear of the batches that timely's logging cannot see.
+    pub fn on_passage(&mut self, listener: Option<PassageListener>) {
+        self.registry.ledger.passages.listen(listener);
     }
 
     /// Does the work that is ready. If there is none, waits for some for up to `park`, or without

@@ -23,6 +23,11 @@ pub fn tree(query: &Query) -> String {
     tree.text
 }
 
+/// What `step`, which is one of `steps`, does.
+pub fn action(step: &Step, steps: &[Step]) -> String {
+    step::describe(step, &Vec::from_iter(steps)).action
+}
+
 struct Tree<'a> {
     text: String,
     /// A step with several readers is spelt out once.

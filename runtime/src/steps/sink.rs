@@ -3,7 +3,7 @@
 use arrow_schema::DataType;
 use millrace_columns::packed::{read_int, unpack, write_int};
 use millrace_columns::{Batch, Flags};
-use millrace_plans::{Shape, Source, SourceKind};
+use millrace_plans::{Shape, Source, SourceKind, explain};
 
 use super::{Order, pack_keys, whole_rows};
 use crate::dataflow::{Effects, Operator, Schedule};
@@ -44,6 +44,14 @@ pub(crate) fn render<'s>(
     let is_table = sink.is_some_and(|sink| sink.kind == SourceKind::Table);
     site.stateful_as(name.to_owned(), vec![inlet], schedule, Sink { key, is_table, mode, outlet });
     Ok(())
+}
+
+/// What the end of `program` does, in words.
+pub(crate) fn describe(program: &Program) -> String {
+    match &program.sink {
+        Some(sink) => format!("write {}", explain::name(&sink.name)),
+        None => "write nothing".to_owned(),
+    }
 }
 
 struct Sink {
