@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use millrace_plans::{Column, MAX_DECIMAL_PRECISION, MAX_TYPE_DEPTH, Source, SqlType};
+use millrace_plans::{Column, MAX_DECIMAL_PRECISION, MAX_TYPE_DEPTH, Source, SqlType, Tcq};
 
 use crate::Diagnostic;
 use crate::syntax::ast::{self, TypeKind};
@@ -50,10 +50,10 @@ pub struct SqlFunction {
 impl Catalog {
     /// The stream or table called `name`.
     pub fn source(&self, name: &str) -> Option<&Source> {
-        self.sources.get(name).map(Arc::as_ref)
+        self.sources.get(name).map(Arc::as_ref).or_else(|| Some(Tcq::named(name)?.source()))
     }
 
-    /// The streams and tables, by name.
+    /// The streams and tables, by name, without those of the dynamic catalog.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.sources.values().map(Arc::as_ref)
     }

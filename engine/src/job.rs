@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use millrace_connectors::{TopicCodec, Topics};
 use millrace_plans::{
-    Application, InsertedRow, PROCESSING_LOG, Query, Select, Source, processing_log, quote_name,
+    Application, InsertedRow, PROCESSING_LOG, Query, Select, Source, Tcq, processing_log,
+    quote_name,
 };
 use millrace_runtime::Program;
 
@@ -42,6 +43,8 @@ pub(crate) struct JobQuery {
     pub(crate) feeds: Vec<usize>,
     /// It reads the processing log, directly or through other queries.
     pub(crate) follows_log: bool,
+    /// It reads the dynamic catalog, likewise.
+    pub(crate) is_watcher: bool,
 }
 
 /// A stream or table that queries write, or the result of a bare SELECT.
@@ -63,7 +66,9 @@ impl Job {
         topics: &Topics,
     ) -> Result<Self, RunError> {
         let log = processing_log();
-        let lookup = |name: &str| application.source(name).or((name == log.name).then_some(&log));
+        let built_in =
+            |name: &str| Tcq::named(name).map(Tcq::source).or((name == log.name).then_some(&log));
+        let lookup = |name: &str| application.source(name).or_else(|| built_in(name));
         let find = |name: &str| {
             let missing = || RunError::Plan(format!("no plan creates {}", quote_name(name)));
             lookup(name).ok_or_else(missing)
@@ -117,6 +122,11 @@ impl Job {
         &self.sinks
     }
 
+    /// True if a query reads the dynamic catalog.
+    pub fn is_watched(&self) -> bool {
+        self.queries.iter().any(|query| query.is_watcher)
+    }
+
     /// The sources that queries read from `topic`.
     pub(crate) fn sources_on(&self, topic: &str) -> impl Iterator<Item = &Arc<ReadSource>> {
         self.sources.iter().filter(move |read| read.source.topic == topic)
@@ -135,6 +145,10 @@ impl Job {
         let follows_log = reads.iter().any(|source| {
             let mut writers = self.queries.iter().filter(|other| other.feeds.contains(source));
             self.log == Some(*source) || writers.any(|writer| writer.follows_log)
+        });
+        let is_watcher = reads.iter().any(|source| {
+            let mut writers = self.queries.iter().filter(|other| other.feeds.contains(source));
+            self.sources[*source].tcq().is_some() || writers.any(|writer| writer.is_watcher)
         });
         let known = self.sinks.iter().position(|known| known.source.name == sink.name);
         let sink_index = known.filter(|_| select.is_none()).unwrap_or(self.sinks.len());
@@ -160,7 +174,9 @@ impl Job {
             sink: sink_index,
             reads,
             feeds,
-            follows_log,
+            // The log's readers are watched, so the log cannot wait for those who watch.
+            follows_log: follows_log || is_watcher,
+            is_watcher,
         });
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millrace_columns::{Batch, Flags};
 use millrace_connectors::{Decoded, TopicCodec, Topics};
 use millrace_functions::EventTime;
-use millrace_plans::{Source, SourceKind, quote_name};
+use millrace_plans::{Source, SourceKind, Tcq, quote_name};
 
 use crate::RunError;
 use crate::job::codec;
@@ -44,6 +44,11 @@ impl ReadSource {
             codec: codec(source, topics)?,
             event_time,
         })
+    }
+
+    /// Which stream or table of the dynamic catalog it is, if any.
+    pub(crate) fn tcq(&self) -> Option<Tcq> {
+        Tcq::on_topic(&self.source.topic)
     }
 
     /// The good rows of `decoded` with their event times. The others go to `rejections`.

@@ -12,6 +12,7 @@ mod plan;
 mod processing_log;
 mod source;
 mod step;
+mod tcq;
 mod types;
 mod validate;
 
@@ -21,6 +22,7 @@ pub use plan::*;
 pub use processing_log::*;
 pub use source::*;
 pub use step::*;
+pub use tcq::Tcq;
 pub use types::*;
 pub use validate::InvalidPlan;
 

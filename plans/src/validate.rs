@@ -198,6 +198,7 @@ fn find_source<'a>(application: &'a Application, name: &str) -> Result<&'a Sourc
     static BUILT_IN: LazyLock<Source> = LazyLock::new(processing_log);
     let built_in = || (name == PROCESSING_LOG).then(|| &*BUILT_IN);
     let source = application.source(name).or_else(built_in);
+    let source = source.or_else(|| Tcq::named(name).map(Tcq::source));
     source.ok_or_else(|| format!("no plan creates {}", quote_name(name)))
 }
 

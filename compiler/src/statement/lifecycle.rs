@@ -15,6 +15,7 @@ impl Execution<'_> {
     /// False if the statement is to do nothing, because of IF NOT EXISTS.
     pub(super) fn may_create(&mut self, head: &CreateHead) -> Result<bool, Diagnostic> {
         let (name, span) = (&head.name.text, head.name.span);
+        check_not_built_in(&head.name, "created")?;
         if head.or_replace {
             self.require_enabled("ksql.create.or.replace.enabled", "CREATE OR REPLACE", span)?;
         }
@@ -102,6 +103,7 @@ impl Execution<'_> {
         if_exists: bool,
         delete_topic: bool,
     ) -> Executed {
+        check_not_built_in(name, "dropped")?;
         if if_exists && self.session.catalog.source(&name.text).is_none() {
             return Ok(Outcome::Done);
         }
@@ -180,6 +182,14 @@ impl Execution<'_> {
             }
         }
     }
+}
+
+/// Refuses to have a stream or table of the dynamic catalog be `changed` in some way.
+fn check_not_built_in(name: &Name, changed: &str) -> Result<(), Diagnostic> {
+    let Some(source) = Tcq::named(&name.text).map(Tcq::source) else { return Ok(()) };
+    let message =
+        format!("{} `{}` is built in, so it cannot be {changed}", noun(source.kind), source.name);
+    Err(Diagnostic::error("read-only-source", name.span, message))
 }
 
 /// Refuses to have a source from CREATE SOURCE be `changed` in some way.

@@ -41,7 +41,7 @@ impl InputPath {
     }
 
     /// True if its bytes can be read only once.
-    fn is_pipe(&self) -> bool {
+    pub fn is_pipe(&self) -> bool {
         let is_special = |found: std::fs::Metadata| !found.is_file() && !found.is_dir();
         self.file().is_none_or(|path| path.metadata().is_ok_and(is_special))
     }
@@ -127,7 +127,8 @@ pub(super) fn unbound_sources(job: &Job, fed: &[usize]) -> Vec<String> {
         let is_written = job.queries.iter().any(|query| query.feeds.contains(&source));
         is_written || fed.contains(&source) || job.log == Some(source)
     };
-    let unbound = job.sources.iter().filter(|read| !has_records(read.index));
+    let unbound =
+        job.sources.iter().filter(|read| !has_records(read.index) && read.tcq().is_none());
     let warn = |Source { name, .. }: &Source| {
         let quoted = quote_name(name);
         format!("no input is bound to {quoted}, so it is empty; bind one with --input {name}=FILE")

@@ -160,6 +160,9 @@ impl ArrangementWriter {
     pub(crate) fn save(&mut self, log: &mut StateLog) {
         let all = self.reader.before(Epoch::END.next()).segments;
         log.live += all.iter().map(|segment| segment.len()).sum::<usize>();
+        if let Some(bytes) = &mut log.measured {
+            return *bytes += all.iter().map(|segment| segment.bytes()).sum::<usize>();
+        }
         let segments = match (self.unsaved.replace(VecDeque::new()), log.extent) {
             (Some(unsaved), Extent::Changes) => unsaved.into(),
             _ => all,

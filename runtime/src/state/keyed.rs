@@ -12,6 +12,10 @@ use super::{Extent, StateLog};
 /// A packed key. Most are short enough to need no allocation.
 pub(crate) type Key = SmallVec<[u8; 16]>;
 
+/// An estimate of size looks at no more than this.
+const SAMPLE_ENTRIES: usize = 32;
+const SAMPLE_BYTES: usize = 64 << 10;
+
 #[inline]
 fn hash(state: &RandomState, key: &[u8]) -> u64 {
     let mut hasher = state.build_hasher();
@@ -88,6 +92,10 @@ impl<V> Keyed<V> {
         mut write: impl FnMut(&mut StateLog, &[u8], Option<&V>),
     ) {
         log.live += self.entries.len();
+        if let Some(others) = log.measured {
+            log.measured = Some(others + self.estimate_bytes(log, write));
+            return;
+        }
         match (self.changed.replace(Vec::new()), log.extent) {
             (Some(changed), Extent::Changes) => {
                 for key in changed {
@@ -107,6 +115,24 @@ impl<V> Keyed<V> {
                 write(log, &entry.key, Some(&entry.value));
             }),
         }
+    }
+
+    /// The size of the table itself, and of what its entries hold, to judge by saving a few.
+    fn estimate_bytes(
+        &self,
+        log: &mut StateLog,
+        mut write: impl FnMut(&mut StateLog, &[u8], Option<&V>),
+    ) -> usize {
+        let (before, mut sampled) = (log.bytes(), 0);
+        for (key, value) in self.iter().take(SAMPLE_ENTRIES) {
+            write(log, key, Some(value));
+            sampled += 1;
+            if log.bytes() - before > SAMPLE_BYTES {
+                break;
+            }
+        }
+        self.entries.allocation_size()
+            + (log.bytes() - before) * self.entries.len() / sampled.max(1)
     }
 }
 

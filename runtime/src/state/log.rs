@@ -76,6 +76,9 @@ pub(crate) struct StateLog {
     pub extent: Extent,
     /// The number of records that the whole state would take.
     pub live: usize,
+    /// Present if the state is only to be measured: an estimate of its bytes. Such a save must
+    /// leave the state's note of what has changed as it is.
+    pub measured: Option<usize>,
     written: usize,
     full_pieces: Vec<Vec<u8>>,
     records: Vec<u8>,
@@ -83,7 +86,13 @@ pub(crate) struct StateLog {
 
 impl StateLog {
     pub(crate) fn new(extent: Extent) -> Self {
-        Self { extent, live: 0, written: 0, full_pieces: Vec::new(), records: Vec::new() }
+        let (full_pieces, records) = Default::default();
+        Self { extent, live: 0, measured: None, written: 0, full_pieces, records }
+    }
+
+    /// The bytes that have been written.
+    pub(crate) fn bytes(&self) -> usize {
+        self.full_pieces.iter().map(Vec::len).sum::<usize>() + self.records.len()
     }
 
     pub(crate) fn keyed(&mut self, key: &[u8], body: impl FnOnce(&mut Vec<u8>)) {

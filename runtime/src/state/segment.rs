@@ -97,6 +97,11 @@ impl Segment {
         builder.finish()
     }
 
+    /// The memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        size_of_val(&self.entries[..]) + self.blocks.iter().map(|block| block.len()).sum::<usize>()
+    }
+
     pub(crate) fn last_expiry(&self) -> i64 {
         self.last_expiry
     }

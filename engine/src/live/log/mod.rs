@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 
 pub(super) use frame::{Frame, read_record, write_record};
 use millrace_connectors::partition_of;
+use millrace_plans::Tcq;
 pub(super) use segments::{FrameReader, Segments, Tail};
 use serde::{Deserialize, Serialize};
 
@@ -128,7 +129,16 @@ impl Log {
 
     pub(super) fn topic(&self, name: &str) -> Result<Arc<Topic>, Error> {
         let missing = || Error::new(ErrorKind::NotFound, format!("topic '{name}' does not exist"));
-        lock(&self.contents).topics.get(name).cloned().ok_or_else(missing)
+        let found = lock(&self.contents).topics.get(name).cloned();
+        found.or_else(|| Tcq::on_topic(name).map(|_| self.nothing(name))).ok_or_else(missing)
+    }
+
+    /// An empty topic that is neither listed nor saved. The dynamic catalog's rows are not in the
+    /// log, and come to each reader by another way.
+    fn nothing(&self, name: &str) -> Arc<Topic> {
+        let spec = TopicSpec { name: name.to_owned(), partitions: 1, replicas: 1 };
+        let segments = Arc::new(Segments::new(self.directory.join("none"), self.segment_bytes));
+        Arc::new(Topic { spec, segments, number: u64::MAX, next_offsets: Mutex::default() })
     }
 
     pub(super) fn topics(&self) -> Vec<Arc<Topic>> {
