@@ -27,4 +27,5 @@ pub use history::Change;
 pub use script::{Compilation, Options, compile};
 pub use session::{Outcome, Session};
 pub use settings::{Semantics, Settings};
+pub use statement::ExpectedValue;
 pub use syntax::{StatementText, ast, split};

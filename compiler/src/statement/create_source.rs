@@ -43,7 +43,10 @@ impl Execution<'_> {
         Ok(outcome)
     }
 
-    fn declared_source(&mut self, create: &CreateSource) -> Result<Source, Vec<Diagnostic>> {
+    pub(super) fn declared_source(
+        &mut self,
+        create: &CreateSource,
+    ) -> Result<Source, Vec<Diagnostic>> {
         let (name, span) = (&create.head.name.text, create.head.name.span);
         let (columns, properties) = both(
             self.declared_columns(&create.columns, create.head.kind, &[]),

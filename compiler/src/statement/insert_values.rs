@@ -29,20 +29,12 @@ impl Execution<'_> {
         columns: &[Column],
         row: &ast::Row,
     ) -> Result<InsertedRow, Diagnostic> {
-        if row.values.len() != columns.len() {
-            let names: Vec<_> = columns.iter().map(|column| quote_name(&column.name)).collect();
-            let (needed, given) = (columns.len(), row.values.len());
-            let message = format!("expected a value for each of {needed} columns, found {given}");
-            return Err(Diagnostic::error("wrong-value-count", row.span, message)
-                .with_help(format!("the columns are {}", names.join(", "))));
-        }
+        check_value_count(columns, row)?;
         let mut inserted =
             InsertedRow { source: target.name.clone(), values: Vec::new(), timestamp: None };
         for (column, value) in columns.iter().zip(&row.values) {
-            let expr = self.constant(value, &column.ty).map_err(|error| {
-                let message = format!("in the value of `{}`: {}", column.name, error.message);
-                Diagnostic { message, ..error }
-            })?;
+            let expr =
+                self.constant(value, &column.ty).map_err(|error| in_value_of(column, error))?;
             if column.name == ROWTIME {
                 inserted.timestamp = Some(expr);
             } else {
@@ -70,18 +62,38 @@ fn target_columns(target: &Source, insert: &InsertValues) -> Result<Vec<Column>,
         let (keys, others): (Vec<_>, Vec<_>) = target.columns.iter().partition(|c| c.is_key());
         return all_or_errors(keys.into_iter().chain(others).map(|c| writable_column(c, span)));
     }
-    let named = |(index, ast::Name { text: name, span }): (usize, &ast::Name)| {
-        if insert.columns[..index].iter().any(|earlier| earlier.text == *name) {
+    let columns = named_columns(target, &insert.columns, |ast::Name { text: name, span }| {
+        if name == ROWPARTITION || name == ROWOFFSET {
+            let message = format!("`{name}` cannot be inserted: the topic assigns it");
+            return Some(Err(Diagnostic::error("reserved-name", *span, message)));
+        }
+        let column = target.columns.iter().find(|column| column.name == *name)?;
+        Some(writable_column(column, *span))
+    })?;
+    let mut keys = target.columns.iter().filter(|column| column.is_key());
+    match keys.find(|key| find_column(&columns, &key.name).is_err()) {
+        Some(key) if target.kind == SourceKind::Table => {
+            let message = format!("a row of a table needs its PRIMARY KEY `{}`", key.name);
+            Err(Diagnostic::error("invalid-key", span, message).into())
+        }
+        _ => Ok(columns),
+    }
+}
+
+/// The columns of `target` that `names` lists. Each is ROWTIME, or one that `find` knows.
+pub(super) fn named_columns(
+    target: &Source,
+    names: &[ast::Name],
+    find: impl Fn(&ast::Name) -> Option<Result<Column, Diagnostic>>,
+) -> Result<Vec<Column>, Vec<Diagnostic>> {
+    let named = |(index, written @ ast::Name { text: name, span }): (usize, &ast::Name)| {
+        if names[..index].iter().any(|earlier| earlier.text == *name) {
             let message = format!("column `{name}` is named twice");
             return Err(Diagnostic::error("duplicate-name", *span, message));
         }
-        match target.columns.iter().find(|column| column.name == *name) {
-            Some(column) => writable_column(column, *span),
+        match find(written) {
+            Some(found) => found,
             None if name == ROWTIME => Ok(Column::new(ROWTIME, SqlType::Bigint)),
-            None if name == ROWPARTITION || name == ROWOFFSET => {
-                let message = format!("`{name}` cannot be inserted: the topic assigns it");
-                Err(Diagnostic::error("reserved-name", *span, message))
-            }
             None => {
                 let message = format!("`{}` has no column `{name}`", target.name);
                 Err(Diagnostic::error("unknown-column", *span, message).with_suggestion(
@@ -91,15 +103,22 @@ fn target_columns(target: &Source, insert: &InsertValues) -> Result<Vec<Column>,
             }
         }
     };
-    let columns = all_or_errors(insert.columns.iter().enumerate().map(named))?;
-    let mut keys = target.columns.iter().filter(|column| column.is_key());
-    match keys.find(|key| find_column(&columns, &key.name).is_err()) {
-        Some(key) if target.kind == SourceKind::Table => {
-            let message = format!("a row of a table needs its PRIMARY KEY `{}`", key.name);
-            Err(Diagnostic::error("invalid-key", span, message).into())
-        }
-        _ => Ok(columns),
+    all_or_errors(names.iter().enumerate().map(named))
+}
+
+pub(super) fn check_value_count(columns: &[Column], row: &ast::Row) -> Result<(), Diagnostic> {
+    if row.values.len() != columns.len() {
+        let names: Vec<_> = columns.iter().map(|column| quote_name(&column.name)).collect();
+        let (needed, given) = (columns.len(), row.values.len());
+        let message = format!("expected a value for each of {needed} columns, found {given}");
+        return Err(Diagnostic::error("wrong-value-count", row.span, message)
+            .with_help(format!("the columns are {}", names.join(", "))));
     }
+    Ok(())
+}
+
+pub(super) fn in_value_of(column: &Column, error: Diagnostic) -> Diagnostic {
+    Diagnostic { message: format!("in the value of `{}`: {}", column.name, error.message), ..error }
 }
 
 fn writable_column(column: &SourceColumn, span: Span) -> Result<Column, Diagnostic> {

@@ -2,6 +2,7 @@
 //!
 //! Every handler checks first and changes the session last, so a refusal leaves no trace.
 
+mod assertions;
 mod create_as;
 mod create_source;
 mod definitions;
@@ -19,6 +20,7 @@ mod ttl;
 
 use millrace_plans::{Column, SourceColumn, SourceKind, Step};
 
+pub use self::assertions::ExpectedValue;
 use crate::ast::{Statement, StatementKind};
 use crate::{Context, Diagnostic, Environment, Outcome, RecordPart, Session, Span};
 
