@@ -1,5 +1,6 @@
 //! The `millrace` command. Each subcommand has a module, and is a thin shell over the libraries.
 
+mod cluster;
 mod compile;
 mod describe;
 mod error;

@@ -40,6 +40,9 @@ pub enum RunError {
     /// A broker or the schema registry refuses, or does not fit the application.
     #[error("{0}")]
     Broker(String),
+    /// The processes of a cluster cannot join, or one has failed or is lost.
+    #[error("{0}")]
+    Cluster(String),
     /// The data directory cannot be read or written.
     #[error(transparent)]
     Store(#[from] StoreError),

@@ -12,8 +12,10 @@
 //! inputs and the options. Beside them, the `supervisor` takes checkpoints.
 
 mod checkpoint;
+pub mod cluster;
 mod collector;
 mod error;
+mod hub;
 mod input;
 mod job;
 #[cfg(feature = "kafka")]

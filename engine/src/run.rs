@@ -6,9 +6,11 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use millrace_connectors::Input;
-use millrace_runtime::{Emit, MAX_EPOCH_RECORDS, run_workers};
+use millrace_runtime::{Emit, MAX_EPOCH_RECORDS, run_workers_in};
 
+use crate::cluster::{Leader, Parts};
 use crate::collector::Collector;
+use crate::hub::Center;
 use crate::merge::Merger;
 use crate::signal::Signal;
 use crate::supervisor::{Recovered, Supervisor, recover, watch_memory};
@@ -31,17 +33,30 @@ pub fn run(
 pub fn run_supervised(
     job: &Job,
     inputs: Inputs,
-    mut outputs: Outputs,
+    outputs: Outputs,
     options: RunOptions,
     supervision: Supervision,
     observer: &mut dyn Observer,
 ) -> Result<Summary, RunError> {
+    conduct(job, inputs, outputs, options, supervision, observer, None)
+}
+
+/// Runs `job` alone, or as the `leader` of a cluster.
+pub(crate) fn conduct(
+    job: &Job,
+    inputs: Inputs,
+    mut outputs: Outputs,
+    options: RunOptions,
+    supervision: Supervision,
+    observer: &mut dyn Observer,
+    mut leader: Option<Leader>,
+) -> Result<Summary, RunError> {
     let Supervision { mut checkpoints, memory_limit, stop } = supervision;
     let Recovered { progress, has_stored_plans, restore } =
         recover(job, &inputs, &mut outputs, options.emit, checkpoints.as_mut(), observer)?;
-    let workers = options.workers.get();
+    let threads = options.workers.get();
+    let workers = threads * leader.as_ref().map_or(1, Leader::processes);
     let signal = Arc::new(Signal::new(workers));
-    inputs.feeds.iter().for_each(|feed| feed.start(&signal));
     let batch_size = options.batch_size.get().min(MAX_EPOCH_RECORDS);
     let merger = Merger::new(&inputs.feeds, &signal, workers, batch_size);
     if checkpoints.is_some() {
@@ -50,15 +65,20 @@ pub fn run_supervised(
     let routes = outputs.routes.clone();
     let writer = Writer::new(job, &inputs.feeds, outputs, observer, options.on_error, &progress);
     let collector = Collector::new(&merger, &signal, workers, writer);
+    let hub = Center { restore: restore.as_ref(), merger: &merger, collector: &collector };
+    let is_resumed = |id: &String| restore.as_ref().is_some_and(|it| !it.added.contains(id));
+    let resumed: Vec<_> = job.queries.iter().map(|it| it.id.clone()).filter(is_resumed).collect();
+    let start = |leader: &mut Leader| leader.start(&inputs.feeds, &hub, &resumed, &signal);
+    let network = leader.as_mut().map(start).transpose()?.flatten();
+    inputs.feeds.iter().filter(|feed| feed.process() == 0).for_each(|feed| feed.start(&signal));
     let shared = Shared {
         job,
         inputs: &inputs,
         routes: &routes,
         emit: options.emit,
-        restore: restore.as_ref(),
+        resumed: &resumed,
         signal: &signal,
-        merger: &merger,
-        collector: &collector,
+        hub: &hub,
     };
     let supervisor = Supervisor {
         signal: &signal,
@@ -74,8 +94,12 @@ pub fn run_supervised(
         if let Some(limit) = memory_limit {
             scope.spawn(move || watch_memory(limit, signal));
         }
+        if let Some(leader) = &leader {
+            let (feeds, merger, collector) = (&inputs.feeds, &merger, &collector);
+            leader.delegate(scope, Parts { job, feeds, signal, merger, collector, stop: &stop });
+        }
         let supervisor = scope.spawn(|| supervisor.supervise());
-        run_workers(workers, |worker| work(worker, &shared));
+        run_workers_in(network, threads, |worker| work(worker, &shared));
         supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     let summary = collector.into_writer().finish(is_interrupted);

@@ -1,5 +1,6 @@
 //! How the threads of a run wake one another, and how any of them stops them all.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::Thread;
@@ -14,6 +15,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub(crate) struct Signal {
+    /// The number of the first worker.
+    first: usize,
     wakers: Vec<OnceLock<Thread>>,
     supervisor: OnceLock<Thread>,
     pub(crate) saves: Saves,
@@ -23,9 +26,15 @@ pub(crate) struct Signal {
 
 impl Signal {
     pub(crate) fn new(workers: usize) -> Self {
-        let wakers = (0..workers).map(|_| OnceLock::new()).collect();
-        let saves = Saves { requests: (0..workers).map(|_| Mutex::new(Save::None)).collect() };
+        Self::for_workers(0..workers)
+    }
+
+    /// For a process that has only some of the workers.
+    pub(crate) fn for_workers(workers: Range<usize>) -> Self {
+        let (first, wakers) = (workers.start, workers.clone().map(|_| OnceLock::new()).collect());
+        let saves = Saves { first, requests: workers.map(|_| Mutex::new(Save::None)).collect() };
         Self {
+            first,
             wakers,
             supervisor: OnceLock::new(),
             saves,
@@ -36,8 +45,13 @@ impl Signal {
 
     /// A worker calls this before it first looks for work, so it misses no change.
     pub(crate) fn register(&self, worker: usize, waker: Thread) {
-        self.wakers[worker].get_or_init(|| waker);
+        self.wakers[worker - self.first].get_or_init(|| waker);
         std::sync::atomic::fence(Ordering::SeqCst);
+    }
+
+    pub(crate) fn wake(&self, worker: usize) {
+        std::sync::atomic::fence(Ordering::SeqCst);
+        self.wakers[worker - self.first].get().inspect(|thread| thread.unpark());
     }
 
     pub(crate) fn wake_all(&self) {
@@ -71,6 +85,10 @@ impl Signal {
         self.is_stopped.load(Ordering::SeqCst)
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        lock(&self.error).is_some()
+    }
+
     pub(crate) fn take_error(&self) -> Option<RunError> {
         lock(&self.error).take()
     }
@@ -91,6 +109,7 @@ impl Signal {
 
 /// The supervisor's requests that the workers save their state, and their answers.
 pub(crate) struct Saves {
+    first: usize,
     /// One for each worker.
     requests: Vec<Mutex<Save>>,
 }
@@ -112,9 +131,10 @@ impl Saves {
         worker: usize,
         save: impl FnOnce(Extent) -> Vec<SavedState>,
     ) -> bool {
-        let Save::Requested(extent) = *lock(&self.requests[worker]) else { return false };
+        let request = &self.requests[worker - self.first];
+        let Save::Requested(extent) = *lock(request) else { return false };
         let saved = save(extent);
-        *lock(&self.requests[worker]) = Save::Done(saved);
+        *lock(request) = Save::Done(saved);
         true
     }
 

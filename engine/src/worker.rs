@@ -6,29 +6,29 @@ use std::time::Duration;
 
 use millrace_runtime::{Epoch, Input, Wiring, Worker};
 
-use crate::collector::{Collector, FINISHED, Progress};
-use crate::merge::{Merger, origin_of};
+use crate::collector::{FINISHED, Progress};
+use crate::hub::Hub;
+use crate::merge::origin_of;
 use crate::outlets::{Outbox, Port, QueryMonitor, ReadersOutlet, SinkOutlet};
 use crate::output::Route;
 use crate::rejects::{Rejecter, log};
 use crate::relay::Relay;
 use crate::signal::Signal;
-use crate::supervisor::Restore;
 use crate::{Emit, Inputs, Job, Rejected, Sink};
 
 /// What the workers of a run share.
-pub(crate) struct Shared<'a, 'b> {
+pub(crate) struct Shared<'a> {
     pub(crate) job: &'a Job,
     pub(crate) inputs: &'a Inputs,
     pub(crate) routes: &'a [Route],
     pub(crate) emit: Emit,
-    pub(crate) restore: Option<&'a Restore>,
+    /// The ids of the queries that go on from a checkpoint.
+    pub(crate) resumed: &'a [String],
     pub(crate) signal: &'a Signal,
-    pub(crate) merger: &'a Merger<'a>,
-    pub(crate) collector: &'a Collector<'b>,
+    pub(crate) hub: &'a dyn Hub,
 }
 
-impl Shared<'_, '_> {
+impl Shared<'_> {
     /// A SELECT without EMIT asks what a table holds, which has an answer if the input ends.
     fn emit_for(&self, sink: &Sink) -> Emit {
         match self.emit {
@@ -43,11 +43,9 @@ pub(crate) fn work(worker: &mut Worker, shared: &Shared) {
     let _stop_on_panic = shared.signal.stop_on_panic();
     shared.signal.register(worker.index(), worker.waker());
     let mut share = Share::start(worker, shared);
-    if let Some(Restore { checkpoint, .. }) = shared.restore
-        // A step that does not run is one of a query that is gone.
-        && let Err(error) = checkpoint.read(|piece| _ = worker.restore(&piece))
-    {
-        shared.signal.fail(error.into());
+    // A step that does not run is one of a query that is gone.
+    if let Err(error) = shared.hub.restore(&mut |piece| _ = worker.restore(piece)) {
+        shared.signal.fail(error);
     }
     while !shared.signal.is_stopped() {
         if shared.signal.saves.answer(share.index, |extent| worker.save(extent)) {
@@ -61,15 +59,15 @@ pub(crate) fn work(worker: &mut Worker, shared: &Shared) {
             continue;
         }
         // Whatever else could give this worker something to do also wakes it.
-        if !share.report() && !shared.merger.decode_next(share.index) {
+        if !share.report() && !shared.hub.decode_next(share.index) {
             worker.step(None);
         }
     }
 }
 
 /// One worker's ends of the dataflows.
-struct Share<'s, 'a, 'b> {
-    shared: &'s Shared<'a, 'b>,
+struct Share<'a> {
+    shared: &'a Shared<'a>,
     index: usize,
     /// For each feed, one for each of its sources. Empty once the input has ended.
     inputs: Vec<Vec<Input>>,
@@ -80,8 +78,8 @@ struct Share<'s, 'a, 'b> {
     reported: Progress,
 }
 
-impl<'s, 'a, 'b> Share<'s, 'a, 'b> {
-    fn start(worker: &mut Worker, shared: &'s Shared<'a, 'b>) -> Self {
+impl<'a> Share<'a> {
+    fn start(worker: &mut Worker, shared: &'a Shared<'a>) -> Self {
         let Shared { job, inputs: Inputs { feeds, end_closes_windows, .. }, .. } = *shared;
         let index = worker.index();
         let outbox = Outbox::new(job.log.is_some());
@@ -114,7 +112,7 @@ impl<'s, 'a, 'b> Share<'s, 'a, 'b> {
             let wiring = Wiring {
                 emit: shared.emit_for(&job.sinks[query.sink]),
                 end_closes_windows: *end_closes_windows,
-                resumed: shared.restore.is_some_and(|restore| !restore.added.contains(&query.id)),
+                resumed: shared.resumed.contains(&query.id),
                 output: Some(Box::new(SinkOutlet { port: port.clone(), query: number, encoder })),
                 readers: (!readers.is_empty())
                     .then(|| Box::new(ReadersOutlet { port: new_port(), readers }) as _),
@@ -127,10 +125,14 @@ impl<'s, 'a, 'b> Share<'s, 'a, 'b> {
     }
 
     fn send_epochs(&mut self) {
-        let turn = self.shared.merger.turn(self.index);
+        let turn = self.shared.hub.turn(self.index);
+        let feeds = &self.shared.inputs.feeds;
         let mut rejections = Vec::new();
         for cut in turn.cuts {
-            let send = |feed: usize, source: usize, rows| self.inputs[feed][source].send(rows);
+            let send = |feed: usize, source: usize, rows| {
+                let feed = feeds[feed].share.as_ref().map_or(feed, |share| share.first);
+                self.inputs[feed][source].send(rows);
+            };
             cut.deliver(self.index, &mut rejections, send);
         }
         self.input_port.reject(rejections);
@@ -144,10 +146,9 @@ impl<'s, 'a, 'b> Share<'s, 'a, 'b> {
     /// Sends the rejections of the epochs that all queries before the log have finished. Those
     /// epochs are still in flight, because the log's readers are waiting for them.
     fn feed_log(&mut self) {
-        let Shared { job, inputs: Inputs { feeds, .. }, merger, collector, .. } = *self.shared;
+        let Shared { job, inputs: Inputs { feeds, .. }, hub, .. } = *self.shared;
         let (Some(input), Some(source)) = (&mut self.log, job.log) else { return };
-        let (frontier, rejections) = collector.take_for_log();
-        let cuts = merger.cuts_before(frontier);
+        let (frontier, rejections, cuts) = hub.take_for_log();
         for epoch in rejections.chunk_by(|a, b| Epoch::of(a.position) == Epoch::of(b.position)) {
             let rejected = epoch.iter().map(|rejection| Rejected {
                 job,
@@ -174,7 +175,7 @@ impl<'s, 'a, 'b> Share<'s, 'a, 'b> {
         let progress = outbox.progress();
         let has_moved = std::mem::replace(&mut self.reported, progress) != progress;
         if has_moved {
-            self.shared.collector.report(self.index, progress, std::mem::take(&mut outbox.results));
+            self.shared.hub.report(self.index, progress, std::mem::take(&mut outbox.results));
         }
         has_moved
     }

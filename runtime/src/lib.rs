@@ -9,6 +9,7 @@ mod demand;
 mod epoch;
 mod input;
 mod ledger;
+mod network;
 mod program;
 mod registry;
 mod render;
@@ -18,14 +19,16 @@ mod ticks;
 mod wiring;
 mod worker;
 
+pub use dataflow::{from_frame, to_frame};
 pub use epoch::{Epoch, MAX_EPOCH_RECORDS};
 pub use input::Input;
 pub use ledger::{OperatorEntry, OperatorEvent, Passage};
+pub use network::{Arrivals, Network};
 pub use program::Program;
 pub use state::{Extent, SavedState};
 pub use ticks::Ticks;
 pub use wiring::{Emit, Monitor, Outlet, Reject, RejectCause, Wiring};
-pub use worker::{Worker, run_workers};
+pub use worker::{Worker, run_workers, run_workers_in};
 
 #[cfg(test)]
 mod tests;

@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use millrace_columns::Batch;
 use millrace_plans::StepError;
-use timely::communication::Allocator;
+use timely::communication::{Allocator, initialize_from};
 use timely::{CommunicationConfig, WorkerConfig};
 
 use crate::input::Feeds;
 use crate::ledger::{EventListener, PassageListener};
+use crate::network::Network;
 use crate::registry::Registry;
 use crate::{
     Emit, Epoch, Extent, Input, Monitor, OperatorEntry, Outlet, Program, Reject, SavedState, Ticks,
@@ -27,11 +28,22 @@ const STACK_BYTES: usize = 64 << 20;
 ///
 /// A worker's queries end with it. A panic in one is passed on once all have returned.
 pub fn run_workers<T: Send>(count: usize, logic: impl Fn(&mut Worker) -> T + Sync) -> Vec<T> {
+    run_workers_in(None, count, logic)
+}
+
+/// Like [`run_workers`], as one process of a cluster if there is a `network`.
+pub fn run_workers_in<T: Send>(
+    network: Option<Network>,
+    count: usize,
+    logic: impl Fn(&mut Worker) -> T + Sync,
+) -> Vec<T> {
+    let enter = network.as_ref().map(Network::entrance);
     let config =
         if count > 1 { CommunicationConfig::Process(count) } else { CommunicationConfig::Thread };
     let results = Mutex::new(Vec::new());
     let work = |allocator: Allocator| {
         let index = allocator.index();
+        enter.iter().for_each(|enter| enter());
         let run = || stacker::grow(STACK_BYTES, || logic(&mut Worker::new(allocator)));
         let result = std::panic::catch_unwind(AssertUnwindSafe(run));
         results.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
@@ -40,7 +52,8 @@ pub fn run_workers<T: Send>(count: usize, logic: impl Fn(&mut Worker) -> T + Syn
     // SAFETY: timely starts the threads, and asks for `'static` because it cannot know that they
     // are joined. They are, just below; if only some can start, the process ends with them.
     let work = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(&work) };
-    match timely::communication::initialize(config, work) {
+    let parts = network.map_or_else(|| config.try_build(), Network::start);
+    match parts.and_then(|(builders, links)| initialize_from(builders, links, work)) {
         Ok(threads) => drop(threads.join()),
         Err(cause) => {
             eprintln!("error: cannot start {count} worker threads: {cause}");

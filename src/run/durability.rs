@@ -56,12 +56,17 @@ impl Durability {
     pub(crate) fn supervision(&self, handles_signals: bool) -> Result<Supervision, Error> {
         let store = self.data_dir.as_deref().map(Store::open).transpose().map_err(Error::failed)?;
         let (interval, guarantee) = (self.checkpoint_interval, self.guarantee());
+        let checkpoints = store.map(|store| Checkpointing { store, interval, guarantee });
+        Ok(Supervision { checkpoints, ..self.without_checkpoints(handles_signals)? })
+    }
+
+    /// Like [`Self::supervision`], for a process that leaves the data directory to another.
+    pub(crate) fn without_checkpoints(&self, handles_signals: bool) -> Result<Supervision, Error> {
         let stop = Arc::default();
         if handles_signals {
             handle_signals(&stop).map_err(|error| Error::failed(format!("signals: {error}")))?;
         }
-        let checkpoints = store.map(|store| Checkpointing { store, interval, guarantee });
-        Ok(Supervision { checkpoints, memory_limit: self.memory_limit, stop })
+        Ok(Supervision { checkpoints: None, memory_limit: self.memory_limit, stop })
     }
 }
 

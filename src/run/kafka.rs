@@ -57,6 +57,9 @@ fn run_on_kafka(
     messages: Messages,
 ) -> Result<(), Error> {
     let Arguments { kafka, durability, .. } = arguments;
+    if arguments.seat()?.is_some() {
+        return Err(Error::Unsupported("--cluster is not supported with --kafka".to_owned()));
+    }
     let Services { settings, patience, registry } = services;
     let cluster = Cluster::new(&settings, &patience).map_err(Error::failed)?;
     let loaded = arguments.sources.load(messages)?;
@@ -85,5 +88,5 @@ fn run_on_kafka(
             results again";
         messages.warning("kafka", warning);
     }
-    arguments.execute(&job, inputs, writes.then_some(to_topics), supervision, messages)
+    arguments.execute(&job, inputs, writes.then_some(to_topics), (supervision, None), messages)
 }

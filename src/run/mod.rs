@@ -1,5 +1,6 @@
 //! `millrace run`: an application over files, a pipe or Kafka.
 
+mod cluster;
 pub(crate) mod durability;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -12,13 +13,15 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use millrace_connectors::FileFormat;
+use millrace_engine::cluster::{Peers, lead};
 use millrace_engine::{
     Binding, Emit, Guarantee, Inputs, Job, MAX_EPOCH_RECORDS, OnError, Outputs, RunError,
-    RunOptions, Supervision, run_supervised, sink_files,
+    RunOptions, Sink, Supervision, run_supervised, sink_files,
 };
 
 use self::durability::Durability;
 use self::report::Reporter;
+use crate::cluster::ClusterOptions;
 use crate::error::Error;
 use crate::load::Sources;
 use crate::messages::Messages;
@@ -70,6 +73,8 @@ pub(crate) struct Arguments {
     batch_size: u32,
     #[command(flatten)]
     durability: Durability,
+    #[command(flatten)]
+    cluster: ClusterOptions,
     #[cfg(feature = "kafka")]
     #[command(flatten)]
     kafka: kafka::Kafka,
@@ -114,6 +119,7 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
 }
 
 fn run_on_files(arguments: &Arguments, messages: Messages) -> Result<(), Error> {
+    let seat = arguments.seat()?;
     let loaded = arguments.sources.load(messages)?;
     let job = Job::new(&loaded.application, &loaded.selects, &loaded.topics)?;
     if job.sinks().is_empty() {
@@ -126,10 +132,15 @@ fn run_on_files(arguments: &Arguments, messages: Messages) -> Result<(), Error> 
     for warning in inputs.warnings() {
         messages.warning("input", warning);
     }
+    if let Some(seat) = seat.clone().filter(|seat| seat.process > 0) {
+        let terms = arguments.terms(&job, Some(&inputs));
+        return arguments.follow(seat, terms, &job, || Ok((inputs, None)), messages);
+    }
     arguments.refuse_overwriting(&job, &inputs)?;
     let supervision = arguments.durability.supervision(arguments.durability.has_data_dir())?;
     arguments.warn_of_weak_guarantees(&job, &inputs, messages);
-    arguments.execute(&job, inputs, None, supervision, messages)
+    let peers = arguments.join(seat, &job, Some(&inputs), &supervision)?;
+    arguments.execute(&job, inputs, None, (supervision, peers), messages)
 }
 
 impl Arguments {
@@ -139,7 +150,7 @@ impl Arguments {
         job: &Job,
         inputs: Inputs,
         topics: Option<Outputs<'static>>,
-        supervision: Supervision,
+        (supervision, peers): (Supervision, Option<Peers>),
         messages: Messages,
     ) -> Result<(), Error> {
         let mut reporter = Reporter::new(messages, &inputs, self.dead_letter.is_some());
@@ -147,8 +158,11 @@ impl Arguments {
         if let Some(path) = &self.dead_letter {
             outputs.add_dead_letters(path);
         }
-        let outcome =
-            run_supervised(job, inputs, outputs, self.options(), supervision, &mut reporter);
+        let options = self.options();
+        let outcome = match peers {
+            None => run_supervised(job, inputs, outputs, options, supervision, &mut reporter),
+            Some(peers) => lead(peers, job, inputs, outputs, options, supervision, &mut reporter),
+        };
         Ok(reporter.finish(outcome)?)
     }
 
@@ -190,7 +204,7 @@ impl Arguments {
         topics: Option<Outputs<'static>>,
         reporter: &Reporter,
     ) -> Result<Outputs<'static>, RunError> {
-        let shows_all = self.output.is_none() && topics.is_none();
+        let shown = self.shown(job, topics.is_some());
         let mut outputs = match self.directory() {
             _ if self.discard => return Ok(Outputs::default()),
             Some(path) => Outputs::files(job, path, self.file_format(), self.options().emit)?,
@@ -200,14 +214,19 @@ impl Arguments {
             }
             None => topics.unwrap_or_default(),
         };
-        let sinks = job.sinks().iter().enumerate();
-        let shown = sinks.filter(|(_, sink)| shows_all || sink.selected.is_some());
-        let shown: Vec<_> = shown.collect();
         if !shown.is_empty() {
             reporter.give_way_to_results();
         }
         tables::add(&mut outputs, &shown, inputs.is_live());
         Ok(outputs)
+    }
+
+    /// The sinks that are printed as tables, with their indexes.
+    fn shown<'a>(&self, job: &'a Job, has_topics: bool) -> Vec<(usize, &'a Sink)> {
+        let prints = !self.discard && (self.output.is_none() || self.directory().is_some());
+        let shows_all = self.output.is_none() && !has_topics;
+        let is_shown = |(_, sink): &(_, &Sink)| prints && (shows_all || sink.selected.is_some());
+        job.sinks().iter().enumerate().filter(is_shown).collect()
     }
 
     fn warn_of_weak_guarantees(&self, job: &Job, inputs: &Inputs, messages: Messages) {

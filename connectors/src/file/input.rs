@@ -83,6 +83,10 @@ impl Input {
         self.file.is_none()
     }
 
+    pub(super) fn can_seek(&self) -> bool {
+        self.file.is_some() && self.text_start.is_some()
+    }
+
     /// Goes to `offset` in the text. Gives false if that can be reached only by reading.
     pub(super) fn seek(&mut self, offset: u64) -> Result<bool, FileError> {
         let (Some(file), Some(start)) = (&mut self.file, self.text_start) else { return Ok(false) };

@@ -92,7 +92,14 @@ impl FileReader {
         self
     }
 
-    /// Makes the chunk at `position` the next one. Call it before any is taken.
+    /// Where the next chunk starts, if another reader of the file can go there without reading
+    /// all that comes before.
+    pub fn next_position(&self) -> Option<FilePosition> {
+        let (start, head) = (self.place, self.head_sample);
+        self.input.can_seek().then(|| FilePosition { start, head, chunk: Sample::of(&[]) })
+    }
+
+    /// Makes the chunk at `position` the next one. It must not be before any that was taken.
     ///
     /// The file may have grown since. It is an error if its start or that chunk has changed.
     pub fn resume(&mut self, position: &FilePosition) -> Result<(), FileError> {

@@ -8,7 +8,7 @@ mod live;
 mod rows;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use binding::{Binding, InputPath};
 pub(crate) use inserted::evaluate as evaluate_rows;
@@ -127,10 +127,23 @@ pub(crate) struct Feed {
     pub(crate) precedence: Precedence,
     /// Tells what was amiss with the records so far.
     pub(crate) warnings: Box<dyn Fn() -> Vec<String> + Send + Sync>,
+    /// Present if it is the part of an input that one process of a cluster reads.
+    pub(crate) share: Option<Share>,
     /// The reader, and the number of chunks that it has given.
     reader: Mutex<(Reader, u64)>,
     /// Present if the feed is live.
     arrivals: Option<Arc<AtomicU64>>,
+}
+
+/// What sets apart the feeds that make up one input. They have one id, and their places are JSON
+/// objects that can be laid over one another.
+pub(crate) struct Share {
+    /// The process that reads it.
+    pub(crate) process: usize,
+    /// The index of the feed that has the [`Feed::sources`] of its records.
+    pub(crate) first: usize,
+    /// Where the run has started it.
+    pub(crate) start: OnceLock<Value>,
 }
 
 /// Whose records come first among those of one event time.
@@ -151,8 +164,17 @@ type Reader = Box<dyn ChunkReader>;
 pub(crate) trait ChunkReader: Send {
     fn next_chunk(&mut self) -> NextChunk;
 
-    /// Goes to the [`Bookmark::place`] of an earlier run, before the first chunk is read.
+    /// Goes to the [`Bookmark::place`] of an earlier run before the first chunk is read, or at any
+    /// time on to the [`Self::place`] of another process's reader.
     fn resume(&mut self, place: &Value) -> Result<(), RunError>;
+
+    /// Where the next chunk starts, if another process can read it from there.
+    fn place(&self) -> Option<Value> {
+        None
+    }
+
+    /// Hears the [`Feed::warnings`] of another process that has decoded chunks.
+    fn compare_warnings(&self, _theirs: Vec<String>) {}
 }
 
 /// A function has no place to go back to.
@@ -199,6 +221,21 @@ pub(crate) trait RawChunk: Send + Sync {
     fn bytes(&self, record: usize) -> &[u8];
     /// Where the feed goes on after the first `taken` records of this chunk.
     fn bookmark(&self, taken: usize) -> Bookmark;
+
+    /// The time by which each record is merged, if not simply its event time.
+    fn merge_times(&self) -> Option<Vec<i64>> {
+        None
+    }
+
+    /// True if the feed had no more records. Other feeds then do not wait for its next chunk.
+    fn is_caught_up(&self) -> bool {
+        false
+    }
+
+    /// A record's event time, if the rows are in another process.
+    fn time_of(&self, _record: usize) -> Option<i64> {
+        None
+    }
 }
 
 /// What a chunk holds. Until the merge gives them their places, the positions in it are the
@@ -226,6 +263,7 @@ impl Feed {
             sources,
             precedence,
             warnings: Box::new(Vec::new),
+            share: None,
             reader,
             arrivals: None,
         }
@@ -244,6 +282,36 @@ impl Feed {
     /// Goes to the [`Bookmark::place`] of an earlier run. Call it before [`Self::start`].
     pub(crate) fn resume(&self, place: &Value) -> Result<(), RunError> {
         if place.is_null() { Ok(()) } else { lock(&self.reader).0.resume(place) }
+    }
+
+    /// The process that reads it, unless it is a file that any may read a range of.
+    pub(crate) fn process(&self) -> usize {
+        self.share.as_ref().map_or(0, |share| share.process)
+    }
+
+    /// See [`ChunkReader::place`].
+    pub(crate) fn place(&self) -> Option<Value> {
+        lock(&self.reader).0.place()
+    }
+
+    /// See [`ChunkReader::compare_warnings`].
+    pub(crate) fn compare_warnings(&self, theirs: Vec<String>) {
+        lock(&self.reader).0.compare_warnings(theirs);
+    }
+
+    /// Leaves the next chunk to `read`, which gets its number and place, and gives the place after
+    /// it or `None` at the end. Gives that number, and whether there was a chunk.
+    pub(crate) fn lend(
+        &self,
+        read: impl FnOnce(u64, Value) -> Result<Option<Value>, RunError>,
+    ) -> (u64, Result<bool, RunError>) {
+        let (reader, count) = &mut *lock(&self.reader);
+        *count += 1;
+        let next = read(*count - 1, reader.place().unwrap_or_default());
+        (
+            *count - 1,
+            next.and_then(|next| next.map_or(Ok(false), |it| reader.resume(&it).map(|()| true))),
+        )
     }
 
     /// Gives a live feed the thread that waits for its records, so that no worker has to.

@@ -1,6 +1,7 @@
 //! A file of plain rows as the feed of one source.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use millrace_connectors::{Chunk, FileReader, Input, RowDecoder};
 use millrace_plans::{SourceKind, quote_name};
@@ -12,6 +13,7 @@ use super::{
 };
 use crate::RunError;
 use crate::rejects::Location;
+use crate::signal::lock;
 use crate::source::ReadSource;
 
 pub(super) fn feed(name: String, input: Input, read: Arc<ReadSource>) -> Result<Feed, RunError> {
@@ -22,7 +24,9 @@ pub(super) fn feed(name: String, input: Input, read: Arc<ReadSource>) -> Result<
         SourceKind::Stream => Precedence::Stream,
     };
     let sources = vec![read.index];
-    let file = Arc::new(RowFile { name: name.clone(), decoder, read, is_live });
+    let (has_decoded, elsewhere) = Default::default();
+    let file = RowFile { name: name.clone(), decoder, read, is_live, has_decoded, elsewhere };
+    let file = Arc::new(file);
     let reader = RowReader { reader, file: file.clone() };
     let feed = Feed::new(name, sources, precedence, reader).live_if(is_live);
     Ok(Feed { warnings: Box::new(move || file.warnings()), ..feed })
@@ -45,6 +49,15 @@ impl ChunkReader for RowReader {
         }
         Ok(self.reader.resume(&parse_place(&self.file.name, place)?)?)
     }
+
+    fn place(&self) -> Option<Value> {
+        self.reader.next_position().map(|position| json!(position))
+    }
+
+    fn compare_warnings(&self, theirs: Vec<String>) {
+        let mut elsewhere = lock(&self.file.elsewhere);
+        elsewhere.get_or_insert_with(|| theirs.clone()).retain(|warning| theirs.contains(warning));
+    }
 }
 
 struct RowFile {
@@ -52,6 +65,9 @@ struct RowFile {
     decoder: RowDecoder,
     read: Arc<ReadSource>,
     is_live: bool,
+    has_decoded: AtomicBool,
+    /// The warnings that hold for every chunk that other processes have decoded, if any have.
+    elsewhere: Mutex<Option<Vec<String>>>,
 }
 
 impl RowFile {
@@ -61,7 +77,12 @@ impl RowFile {
             let column = quote_name(&column);
             format!("no record of {file} has column {column} of {source}, so it is always NULL")
         };
-        self.decoder.absent_columns().into_iter().map(warn).collect()
+        let here = self.decoder.absent_columns().into_iter().map(warn);
+        match lock(&self.elsewhere).clone() {
+            None => here.collect(),
+            Some(elsewhere) if !self.has_decoded.load(Ordering::Relaxed) => elsewhere,
+            Some(elsewhere) => here.filter(|warning| elsewhere.contains(warning)).collect(),
+        }
     }
 }
 
@@ -72,6 +93,7 @@ struct Rows {
 
 impl RawChunk for Rows {
     fn decode(&self) -> DecodedChunk {
+        self.file.has_decoded.store(true, Ordering::Relaxed);
         let decoded = self.file.decoder.decode(&self.chunk);
         let (len, mut rejections) = (decoded.batch.len(), Vec::new());
         let batch = self.file.read.admit(decoded, &mut rejections);

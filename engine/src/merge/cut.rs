@@ -7,41 +7,44 @@ use std::sync::Arc;
 use arrow_buffer::ScalarBuffer;
 use millrace_columns::Batch;
 use millrace_runtime::Epoch;
+use serde::{Deserialize, Serialize};
 
 use super::lane::{Chunk, Cursor, Lane};
 use crate::rejects::{Location, Rejection};
 
 pub(crate) struct Cut {
     pub(crate) epoch: Epoch,
-    parts: Vec<Part>,
+    pub(super) parts: Vec<Part>,
 }
 
 /// Consecutive records of one chunk. Other inputs' records may come between their runs.
-struct Part {
-    feed: usize,
-    chunk: Arc<Chunk>,
-    runs: Vec<Run>,
+pub(super) struct Part {
+    pub(super) feed: usize,
+    pub(super) chunk: Arc<Chunk>,
+    pub(super) runs: Vec<Run>,
 }
 
 /// Consecutive records with consecutive ranks.
-struct Run {
-    record: usize,
-    rank: usize,
-    len: usize,
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub(super) record: usize,
+    pub(super) rank: usize,
+    pub(super) len: usize,
 }
 
 /// The input record at some position.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin<'a> {
     pub(crate) feed: usize,
-    chunk: &'a Chunk,
-    record: usize,
+    pub(super) chunk: &'a Chunk,
+    pub(super) record: usize,
 }
 
 impl Cut {
     /// Merges the lanes' front chunks until one runs out, or there are `batch_size` records.
     pub(super) fn new(epoch: Epoch, lanes: &mut [Lane], batch_size: usize) -> Self {
-        let mut cursors: Vec<Cursor> = lanes.iter().map(Lane::cursor).collect();
+        let mut lanes: Vec<&mut Lane> = lanes.iter_mut().filter(|it| it.has_records()).collect();
+        let mut cursors: Vec<Cursor> = lanes.iter().map(|lane| lane.cursor()).collect();
         let mut runs: Vec<Vec<Run>> = lanes.iter().map(|_| Vec::new()).collect();
         let mut rank = 0;
         while rank < batch_size {
@@ -157,6 +160,6 @@ impl<'a> Origin<'a> {
             let row = batch.positions.partition_point(|&other| other <= record).saturating_sub(1);
             Some((batch.positions.get(row)?.abs_diff(record), batch.timestamps[row]))
         });
-        nearest.min().map(|(_, time)| time)
+        nearest.min().map(|(_, time)| time).or_else(|| self.chunk.raw.time_of(self.record))
     }
 }

@@ -6,24 +6,34 @@ use std::sync::Arc;
 
 use crate::RunError;
 use crate::checkpoint::progress::Place;
-use crate::input::{DecodedChunk, RawChunk};
+use crate::input::{DecodedChunk, Feed, RawChunk};
 
 /// A decoded chunk. The bytes stay with it, so that a rejected record can be shown.
 pub(super) struct Chunk {
     pub(super) raw: Box<dyn RawChunk>,
     pub(super) decoded: DecodedChunk,
+    /// Its number in its feed.
+    pub(super) number: u64,
     /// The worker that decoded it.
     pub(super) worker: usize,
     /// The running maximum of event time within the chunk. Empty if time plays no part.
-    maxima: Vec<i64>,
+    pub(super) maxima: Vec<i64>,
+    /// See [`RawChunk::is_caught_up`].
+    pub(super) is_caught_up: bool,
 }
 
 impl Chunk {
-    pub(super) fn decode(raw: Box<dyn RawChunk>, worker: usize, is_timed: bool) -> Arc<Self> {
+    pub(super) fn decode(
+        raw: Box<dyn RawChunk>,
+        number: u64,
+        worker: usize,
+        is_timed: bool,
+    ) -> Arc<Self> {
         let mut decoded = raw.decode();
         decoded.rejections.sort_by_key(|rejection| rejection.position);
-        let maxima = if is_timed { running_maxima(&decoded) } else { Vec::new() };
-        Arc::new(Self { raw, decoded, worker, maxima })
+        let times = || raw.merge_times().unwrap_or_else(|| event_times(&decoded));
+        let maxima = if is_timed { running_maxima(times()) } else { Vec::new() };
+        Arc::new(Self { is_caught_up: raw.is_caught_up(), raw, decoded, number, worker, maxima })
     }
 
     fn latest_time(&self) -> i64 {
@@ -31,13 +41,17 @@ impl Chunk {
     }
 }
 
-fn running_maxima(chunk: &DecodedChunk) -> Vec<i64> {
+fn event_times(chunk: &DecodedChunk) -> Vec<i64> {
     let mut times = vec![i64::MIN; chunk.len];
     for (_, batch) in &chunk.batches {
         for (&record, &time) in batch.positions.iter().zip(&batch.timestamps) {
             times[record as usize] = time;
         }
     }
+    times
+}
+
+fn running_maxima(mut times: Vec<i64>) -> Vec<i64> {
     let mut latest = i64::MIN;
     for time in &mut times {
         latest = latest.max(*time);
@@ -47,7 +61,7 @@ fn running_maxima(chunk: &DecodedChunk) -> Vec<i64> {
 }
 
 /// The outcome of one read: a chunk, the end of the input, or an error.
-type Read = Result<Option<Arc<Chunk>>, RunError>;
+pub(super) type Read = Result<Option<Arc<Chunk>>, RunError>;
 
 pub(super) struct Lane {
     /// The index of its feed.
@@ -63,6 +77,10 @@ pub(super) struct Lane {
     time_merged: i64,
     time_decoded: i64,
     is_open: bool,
+    /// Its feed is a share, whose chunks each have a running maximum of their own.
+    is_share: bool,
+    /// The last chunk that is used up had all that there was.
+    is_caught_up: bool,
     /// The number of records at the start that an earlier run has taken, and this one not passed.
     to_skip: usize,
     /// The last chunk that this run has taken records of, and the number of its next record.
@@ -70,9 +88,9 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(feed: usize) -> Self {
+    pub(super) fn new((index, feed): (usize, &Feed)) -> Self {
         Self {
-            feed,
+            feed: index,
             reads: BTreeMap::new(),
             claimed: 0,
             front: 0,
@@ -80,6 +98,8 @@ impl Lane {
             time_merged: i64::MIN,
             time_decoded: i64::MIN,
             is_open: true,
+            is_share: feed.share.is_some(),
+            is_caught_up: false,
             to_skip: 0,
             reached: None,
         }
@@ -132,14 +152,19 @@ impl Lane {
 
     /// Moves past the chunks that are used up, and tells whether the input is.
     pub(super) fn has_ended(&mut self) -> bool {
-        while let Some((len, latest)) = self.chunk().map(|it| (it.decoded.len, it.latest_time())) {
+        let facts =
+            |chunk: &Arc<Chunk>| (chunk.decoded.len, chunk.latest_time(), chunk.is_caught_up);
+        while let Some((len, latest, is_caught_up)) = self.chunk().map(facts) {
             let skipped = self.to_skip.min(len - self.next_record);
             self.to_skip -= skipped;
             self.next_record += skipped;
             if self.next_record < len {
                 break;
             }
-            self.time_merged = self.time_merged.max(latest);
+            if !self.is_share {
+                self.time_merged = self.time_merged.max(latest);
+            }
+            self.is_caught_up = is_caught_up;
             self.reads.remove(&self.front);
             (self.front, self.next_record) = (self.front + 1, 0);
         }
@@ -157,9 +182,14 @@ impl Lane {
         self.chunk().is_some_and(|chunk| self.next_record < chunk.decoded.len)
     }
 
+    /// True if no epoch may be cut before more of the lane is decoded.
+    pub(super) fn is_awaited(&self) -> bool {
+        !self.has_records() && (!self.is_caught_up || self.reads.contains_key(&self.front))
+    }
+
     /// The rest of the front chunk, which the lane must have.
     pub(super) fn cursor(&self) -> Cursor {
-        let chunk = self.chunk().expect("epochs are cut when every lane has records").clone();
+        let chunk = self.chunk().expect("epochs are cut from lanes with records").clone();
         Cursor { records: self.next_record..chunk.decoded.len, chunk, floor: self.time_merged }
     }
 

@@ -7,19 +7,21 @@
 //! Epochs are a function of the inputs and the batch size alone: one is cut only when every input
 //! has its next chunk decoded, and it ends when one of those runs out or the batch is full.
 
+mod apart;
 mod cut;
 mod lane;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+pub(crate) use apart::{ChunkId, Detail, Held, Outline, Portion};
 pub(crate) use cut::{Cut, Origin, origin_of};
-use lane::{Chunk, Lane};
+use lane::{Chunk, Lane, Read};
 use millrace_runtime::Epoch;
 
 use crate::RunError;
 use crate::checkpoint::progress::{Place, Progress};
-use crate::input::{Feed, Precedence};
+use crate::input::{Feed, Precedence, RawChunk};
 use crate::signal::{Signal, lock};
 
 /// How many epochs may be in the dataflows at once, for each worker. With fewer, workers would
@@ -31,8 +33,6 @@ pub(crate) struct Merger<'a> {
     signal: &'a Signal,
     workers: usize,
     batch_size: usize,
-    /// Event times matter only if several inputs compete.
-    compares_times: bool,
     state: Mutex<State>,
 }
 
@@ -56,6 +56,9 @@ struct State {
     unsent: Vec<Vec<Arc<Cut>>>,
 }
 
+/// What answers for the records of a chunk in another process, and its outline.
+type Outlined = (Box<dyn RawChunk>, Outline);
+
 /// What a worker is to send.
 pub(crate) struct Turn {
     pub(crate) cuts: Vec<Arc<Cut>>,
@@ -70,9 +73,8 @@ impl<'a> Merger<'a> {
         workers: usize,
         batch_size: usize,
     ) -> Self {
-        let mut lanes: Vec<Lane> = (0..feeds.len()).map(Lane::new).collect();
+        let mut lanes: Vec<Lane> = feeds.iter().enumerate().map(Lane::new).collect();
         lanes.sort_by_key(|lane| feeds[lane.feed].precedence);
-        let timed = feeds.iter().filter(|feed| feed.precedence != Precedence::Inserted);
         let state = Mutex::new(State {
             lanes,
             ended: Vec::new(),
@@ -84,7 +86,7 @@ impl<'a> Merger<'a> {
             in_flight: VecDeque::new(),
             unsent: vec![Vec::new(); workers],
         });
-        Self { feeds, signal, workers, batch_size, compares_times: timed.count() > 1, state }
+        Self { feeds, signal, workers, batch_size, state }
     }
 
     /// Prepares for a run with checkpoints, before its first turn.
@@ -108,7 +110,8 @@ impl<'a> Merger<'a> {
             state.ended.extend(state.lanes.extract_if(.., Lane::has_ended));
             let has_room =
                 !state.is_paused && state.in_flight.len() < EPOCHS_IN_FLIGHT * self.workers;
-            if !has_room || state.lanes.is_empty() || !state.lanes.iter().all(Lane::has_records) {
+            let lanes = || state.lanes.iter();
+            if !has_room || !lanes().any(Lane::has_records) || lanes().any(Lane::is_awaited) {
                 break;
             }
             if state.is_final {
@@ -146,16 +149,30 @@ impl<'a> Merger<'a> {
 
     /// Reads and decodes a chunk of the input that most needs it. False if none does.
     pub(crate) fn decode_next(&self, worker: usize) -> bool {
-        let Some(index) = self.claim() else { return false };
-        let feed = &self.feeds[index];
-        let (number, raw) = feed.read();
-        let is_timed = self.compares_times && feed.precedence != Precedence::Inserted;
-        let chunk = raw.map(|raw| raw.map(|raw| Chunk::decode(raw, worker, is_timed)));
-        // The lane is gone if an earlier read met the end.
-        if let Some(lane) = lock(&self.state).lanes.iter_mut().find(|lane| lane.feed == index) {
-            lane.add(number, chunk);
-        }
+        let is_ready = |feed: usize, reads| self.feeds[feed].is_ready_after(reads);
+        let Some(feed) = self.claim(is_ready) else { return false };
+        let (number, raw) = self.feeds[feed].read();
+        let decode = |raw| Chunk::decode(raw, number, worker, is_timed(self.feeds, feed));
+        self.add((feed, number), raw.map(|raw| raw.map(decode)));
         true
+    }
+
+    /// Takes the outcome of a claimed read that `worker` has done in another process.
+    pub(crate) fn add_outline(
+        &self,
+        id: ChunkId,
+        worker: usize,
+        read: Result<Option<Outlined>, RunError>,
+    ) {
+        let chunk = |(raw, outline): (_, Outline)| Arc::new(outline.into_chunk(raw, id.1, worker));
+        self.add(id, read.map(|read| read.map(chunk)));
+    }
+
+    fn add(&self, (feed, number): ChunkId, read: Read) {
+        // The lane is gone if an earlier read met the end.
+        if let Some(lane) = lock(&self.state).lanes.iter_mut().find(|lane| lane.feed == feed) {
+            lane.add(number, read);
+        }
     }
 
     /// The epochs in flight before `frontier`.
@@ -207,18 +224,26 @@ impl<'a> Merger<'a> {
     /// How far the epochs that are cut reach in each feed that has moved, by the feed's id.
     pub(crate) fn places(&self) -> Vec<(String, Place)> {
         let state = lock(&self.state);
-        let place = |lane: &Lane| Some((self.feeds[lane.feed].id.clone(), lane.place()?));
-        state.lanes.iter().chain(&state.ended).filter_map(place).collect()
+        let place = |lane: &Lane| Some((lane.feed, lane.place()?));
+        let reached = state.lanes.iter().chain(&state.ended).filter_map(place);
+        apart::join_places(self.feeds, reached.collect())
     }
 
     /// Picks a feed that holds up the merge, or else reads ahead in the one furthest behind.
-    fn claim(&self) -> Option<usize> {
+    /// `may_read` is asked about a feed and the number of its reads so far.
+    pub(crate) fn claim(&self, may_read: impl Fn(usize, u64) -> bool) -> Option<usize> {
         let lanes = &mut lock(&self.state).lanes;
-        let is_ready = |lane: &&mut Lane| self.feeds[lane.feed].is_ready_after(lane.claimed());
+        let is_ready = |lane: &&mut Lane| may_read(lane.feed, lane.claimed());
         let open = lanes.iter_mut().filter(|lane| lane.is_open()).filter(is_ready);
         let lane = open.min_by_key(|lane| (lane.chunks_ahead() > 0, lane.time_decoded()))?;
         (lane.chunks_ahead() <= 2 * self.workers as u64).then(|| lane.claim())
     }
+}
+
+/// Event times matter only if several inputs compete.
+fn is_timed(feeds: &[Feed], feed: usize) -> bool {
+    let competes = |feed: &&Feed| feed.precedence != Precedence::Inserted;
+    competes(&&feeds[feed]) && feeds.iter().filter(competes).nth(1).is_some()
 }
 
 fn grown(feed: &Feed) -> RunError {

@@ -26,6 +26,11 @@ impl Outputs<'_> {
         emit: Emit,
     ) -> Result<Self, RunError> {
         fs::create_dir_all(directory).map_err(failure(directory))?;
+        Ok(Self::files_in(job, directory, format, emit))
+    }
+
+    /// Like [`Self::files`], but it touches nothing before a run starts to write.
+    pub fn files_in(job: &Job, directory: &Path, format: FileFormat, emit: Emit) -> Self {
         let mut outputs = Self::default();
         for (sink, path) in sink_files(job, directory, format) {
             let writer = RowWriter::new(&job.sinks[sink].source, format, emit != Emit::Final);
@@ -34,7 +39,7 @@ impl Outputs<'_> {
             let file = OutputFile::new(id, path, writer.header(), format != FileFormat::JsonLines);
             outputs.add(file, [(sink, Arc::new(writer) as _)]);
         }
-        Ok(outputs)
+        outputs
     }
 }
 

@@ -9,14 +9,14 @@ use std::fmt;
 pub(crate) use dead_letter::dead_letter;
 use millrace_plans::explain::printable;
 use millrace_runtime::{Reject, RejectCause};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Job;
 use crate::input::Feed;
 use crate::merge::Origin;
 
 /// Why a record is rejected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
     /// Its bytes are not a row of the source.
     Decode,
@@ -46,7 +46,7 @@ impl fmt::Display for Cause {
 }
 
 /// Where a record is rejected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Rejecter {
     /// Before it is known to be any source's.
     Input,
@@ -75,7 +75,7 @@ impl Rejecter {
 
 /// A rejection as a worker notes it. The order of the fields is the order of reporting, which
 /// therefore does not depend on who found what.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Rejection {
     pub(crate) position: u64,
     pub(crate) by: Rejecter,

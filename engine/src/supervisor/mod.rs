@@ -146,6 +146,10 @@ impl Supervisor<'_, '_> {
     fn checkpoint(&mut self, (extent, pieces): Saved, resumes: bool) -> Result<(), Halt> {
         let store = &mut self.checkpoints.as_mut().expect("state is saved for a store").store;
         self.progress.inputs.extend(self.merger.places());
+        // What a lost process was asked for is blank.
+        if self.signal.has_failed() {
+            return Err(Halt::Stopped);
+        }
         let mut writer = self.collector.writer();
         let syncs = writer.prepare(&mut self.progress)?;
         let is_transactional = writer.is_transactional();

@@ -11,5 +11,6 @@ pub(crate) use effects::{Effects, prefix_paths};
 pub(crate) use exchange::{Route, owner};
 pub(crate) use operator::{Inlet, Operator, Schedule, in_order, map};
 pub(crate) use parcel::{Batches, Parcel};
+pub use parcel::{from_frame, to_frame};
 pub(crate) use reporter::Reporter;
 pub(crate) use stream_time::{StreamTime, Timeline, clock};

@@ -14,6 +14,8 @@ use millrace_columns::Batch;
 use timely::dataflow::Stream;
 use timely::dataflow::channels::ContainerBytes;
 
+use crate::network;
+
 /// A timely stream of batches. A message's time is the start of the epoch that holds its rows.
 pub(crate) type Batches<'s> = Stream<'s, u64, Parcel>;
 
@@ -35,8 +37,7 @@ impl Parcel {
 
     fn frame(&self) -> &[u8] {
         self.frame.get_or_init(|| {
-            let batch = self.batch.clone().unwrap_or_default();
-            let mut frame = encode(batch).expect("a batch's columns have one length");
+            let mut frame = to_frame(self.batch.clone().unwrap_or_default());
             frame.resize(frame.len().next_multiple_of(8), 0);
             frame
         })
@@ -51,7 +52,7 @@ impl timely::Accountable for Parcel {
 
 impl ContainerBytes for Parcel {
     fn from_bytes(bytes: timely::bytes::arc::Bytes) -> Self {
-        Self::new(decode(&bytes).expect("a peer sends only what `encode` writes"))
+        from_frame(&bytes).map_err(network::fault).map(Self::new).unwrap_or_default()
     }
 
     fn length_in_bytes(&self) -> usize {
@@ -61,6 +62,18 @@ impl ContainerBytes for Parcel {
     fn into_bytes<W: Write>(&self, writer: &mut W) {
         writer.write_all(self.frame()).expect("timely has reserved the length");
     }
+}
+
+/// `batch` as bytes for another process.
+pub fn to_frame(batch: Batch) -> Vec<u8> {
+    encode(batch).expect("a batch's columns have one length")
+}
+
+/// The batch in `frame`, whose every buffer, offset and string is checked.
+pub fn from_frame(frame: &[u8]) -> Result<Batch, String> {
+    let record = || StreamReader::try_new(frame, None)?.next().transpose();
+    let record = record().map_err(|error| error.to_string())?;
+    record.as_ref().and_then(batch_of).ok_or_else(|| "its columns are not a batch's".to_owned())
 }
 
 fn encode(batch: Batch) -> Result<Vec<u8>, ArrowError> {
@@ -84,24 +97,24 @@ fn encode(batch: Batch) -> Result<Vec<u8>, ArrowError> {
     writer.into_inner()
 }
 
-fn decode(frame: &[u8]) -> Result<Batch, ArrowError> {
+fn batch_of(record: &RecordBatch) -> Option<Batch> {
     let mut batch = Batch::default();
-    for record in StreamReader::try_new(frame, None)? {
-        let record = record?;
-        for (field, part) in record.schema_ref().fields().iter().zip(record.columns()) {
-            match field.name().as_str() {
-                "timestamps" => {
-                    batch.timestamps = part.as_primitive::<Int64Type>().values().clone()
-                }
-                "positions" => batch.positions = part.as_primitive::<UInt64Type>().values().clone(),
-                "paths" => batch.paths = Some(part.as_binary_view().clone()),
-                "flags" => batch.flags = Some(part.as_primitive::<UInt8Type>().values().clone()),
-                "headers" => batch.headers = Some(part.clone()),
-                _ => batch.columns.push(part.clone()),
+    for (field, part) in record.schema_ref().fields().iter().zip(record.columns()) {
+        match field.name().as_str() {
+            "timestamps" => {
+                batch.timestamps = part.as_primitive_opt::<Int64Type>()?.values().clone()
             }
+            "positions" => {
+                batch.positions = part.as_primitive_opt::<UInt64Type>()?.values().clone()
+            }
+            "paths" => batch.paths = Some(part.as_binary_view_opt()?.clone()),
+            "flags" => batch.flags = Some(part.as_primitive_opt::<UInt8Type>()?.values().clone()),
+            "headers" => batch.headers = Some(part.clone()),
+            _ => batch.columns.push(part.clone()),
         }
     }
-    Ok(batch)
+    // These two take room for each row, so the number of rows is bounded by the frame's size.
+    ([batch.timestamps.len(), batch.positions.len()] == [record.num_rows(); 2]).then_some(batch)
 }
 
 #[cfg(test)]
@@ -112,8 +125,7 @@ mod tests {
     use super::*;
     use crate::dataflow::prefix_paths;
 
-    #[test]
-    fn a_batch_survives_its_frame() {
+    fn sample() -> Batch {
         let words = [Value::String("longer than a view's twelve bytes".into()), Value::Null];
         let lists = [Value::Null, Value::Array(words.to_vec())];
         let columns = vec![
@@ -121,10 +133,28 @@ mod tests {
             Value::column(&SqlType::array(SqlType::String), &lists),
         ];
         let flags = Flags::column([Flags::RETRACT, Flags::NONE]);
-        let sent = prefix_paths(Batch { flags, ..Batch::new(columns, vec![7, 5]) }, 3);
+        prefix_paths(Batch { flags, ..Batch::new(columns, vec![7, 5]) }, 3)
+    }
 
-        let got = decode(Parcel::new(sent.clone()).frame()).unwrap();
+    #[test]
+    fn a_batch_survives_its_frame() {
+        let got = from_frame(Parcel::new(sample()).frame()).unwrap();
 
-        assert_eq!(format!("{got:?}"), format!("{sent:?}"));
+        assert_eq!(format!("{got:?}"), format!("{:?}", sample()));
+    }
+
+    #[test]
+    fn a_damaged_frame_is_an_error_or_a_batch_that_can_be_used() {
+        let frame = to_frame(sample());
+        for at in 0..frame.len() {
+            assert!(at >= frame.len() - 8 || from_frame(&frame[..at]).is_err(), "cut at {at}");
+            for byte in [0, 1, 0x7f, 0xff] {
+                let mut damaged = frame.clone();
+                damaged[at] = byte;
+                if let Ok(batch) = from_frame(&damaged) {
+                    assert!(batch.columns.iter().all(|column| column.len() == batch.len()));
+                }
+            }
+        }
     }
 }
