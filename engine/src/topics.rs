@@ -7,9 +7,17 @@ use millrace_compiler::{Environment, RecordPart, SqlFile, TopicInfo, TopicSchema
 use millrace_connectors::{
     SchemaStore, StoredSchema, Topics, check_format, infer_columns, subject,
 };
-use millrace_plans::{Column, Format, RegisteredSchema};
+use millrace_plans::{Column, Format, RegisteredSchema, Source, WindowKind};
 
 use crate::sql_file::read_sql_file;
+
+/// How many bytes at the end of a key of `source` are its window's. They do not choose its partition.
+pub(crate) fn window_bytes(source: &Source) -> u8 {
+    source.window.map_or(0, |window| match window.kind {
+        WindowKind::Tumbling | WindowKind::Hopping => 8,
+        WindowKind::Session => 16,
+    })
+}
 
 /// The world as files and a store of schemas describe it, for compiling with no broker.
 pub struct FileEnvironment {

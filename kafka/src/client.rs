@@ -3,6 +3,7 @@
 //! A failed call says little more than "timed out". The cause, such as a refused connection or a
 //! wrong password, comes separately as an event, which the [`Witness`] keeps for the message.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use crate::{KafkaError, Settings, lock};
+use crate::{KafkaError, Offsets, Partition, Settings, lock};
 
 /// How long one attempt at a request may take.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,6 +34,7 @@ pub(crate) fn create<Client: FromClientConfigAndContext<Witness>>(
         settings: settings.clone(),
         trouble: Mutex::default(),
         undelivered: Mutex::default(),
+        delivered: Mutex::default(),
     };
     config.create_with_context(witness).map_err(|error| {
         let cause = match error {
@@ -57,6 +59,7 @@ pub(crate) struct Witness {
     settings: Settings,
     trouble: Mutex<Option<(Code, String)>>,
     undelivered: Mutex<Option<(Code, String)>>,
+    delivered: Mutex<BTreeMap<String, BTreeMap<i32, i64>>>,
 }
 
 impl Witness {
@@ -90,6 +93,11 @@ impl Witness {
     pub(crate) fn take_undelivered(&self) -> Option<(Code, String)> {
         lock(&self.undelivered).take()
     }
+
+    /// The offsets after the records that were reported as delivered since the last call.
+    pub(crate) fn take_delivered(&self) -> Offsets {
+        Partition::flatten(&std::mem::take(&mut *lock(&self.delivered)))
+    }
 }
 
 impl ClientContext for Witness {
@@ -108,8 +116,20 @@ impl ProducerContext for Witness {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, record)) = result {
-            lock(&self.undelivered).get_or_insert_with(|| (code_of(error), record.topic().into()));
+        match result {
+            Ok(record) => {
+                let mut topics = lock(&self.delivered);
+                let ends = match topics.get_mut(record.topic()) {
+                    Some(ends) => ends,
+                    None => topics.entry(record.topic().to_owned()).or_default(),
+                };
+                let end = ends.entry(record.partition()).or_default();
+                *end = (record.offset() + 1).max(*end);
+            }
+            Err((error, record)) => {
+                let mut first = lock(&self.undelivered);
+                first.get_or_insert_with(|| (code_of(error), record.topic().into()));
+            }
         }
     }
 }

@@ -68,11 +68,24 @@ impl Cleanup {
 impl Cluster {
     /// Checks the settings. The first request finds out whether the brokers are there.
     pub fn new(settings: &Settings, patience: &Arc<Patience>) -> Result<Self, KafkaError> {
+        Self::open(settings, patience, "read_uncommitted")
+    }
+
+    /// Like [`Self::new`], but a partition ends where its first open transaction begins.
+    pub fn stable(settings: &Settings, patience: &Arc<Patience>) -> Result<Self, KafkaError> {
+        Self::open(settings, patience, "read_committed")
+    }
+
+    fn open(
+        settings: &Settings,
+        patience: &Arc<Patience>,
+        isolation: &str,
+    ) -> Result<Self, KafkaError> {
         if settings.brokers().is_none_or(str::is_empty) {
             let message = "there is no broker address: set `bootstrap.servers`, or give --kafka";
             return Err(KafkaError::Settings(message.into()));
         }
-        let probe = Arc::new(client::create(settings, &[("isolation.level", "read_uncommitted")])?);
+        let probe = Arc::new(client::create(settings, &[("isolation.level", isolation)])?);
         Ok(Self { settings: Arc::new(settings.clone()), patience: patience.clone(), probe })
     }
 
@@ -87,6 +100,11 @@ impl Cluster {
             .collect())
     }
 
+    /// The cluster's id, if the brokers have told it.
+    pub fn id(&self) -> Option<String> {
+        self.probe.client().fetch_cluster_id(REQUEST_TIMEOUT)
+    }
+
     /// All the partitions of `topics`. It waits for a topic that is being created.
     pub fn partitions(&self, topics: &[String]) -> Result<Vec<Partition>, KafkaError> {
         let mut partitions = Vec::new();
@@ -96,7 +114,8 @@ impl Cluster {
         Ok(partitions)
     }
 
-    /// The offsets that each partition holds, counting those of open transactions.
+    /// The offsets that each partition holds. Unless the cluster is [`Self::stable`], they count
+    /// those of open transactions.
     pub fn bounds(
         &self,
         partitions: &[Partition],
@@ -127,6 +146,18 @@ impl Cluster {
     /// Asks whether the brokers would create `topics`.
     pub fn validate_topics(&self, topics: &[NewTopic]) -> Result<(), KafkaError> {
         self.request_topics(topics, true)
+    }
+
+    /// Deletes a topic. It is no error if it is gone already.
+    pub fn delete_topic(&self, name: &str) -> Result<(), KafkaError> {
+        let admin: AdminClient<Witness> = client::create(&self.settings, &[])?;
+        let options = AdminOptions::new().request_timeout(Some(self.settings.timeout()));
+        self.ask(&format!("delete topic `{name}`"), |_| {
+            match pollster::block_on(admin.delete_topics(&[name], &options))?.pop() {
+                None | Some(Ok(_) | Err((_, Code::UnknownTopicOrPartition))) => Ok(()),
+                Some(Err((_, code))) => Err(NativeError::AdminOp(code)),
+            }
+        })
     }
 
     pub(crate) fn partition_count(&self, topic: &str) -> Result<u32, KafkaError> {

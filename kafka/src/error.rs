@@ -17,6 +17,14 @@ pub enum KafkaError {
     /// A service answers no, and would again.
     #[error("{0}")]
     Refused(String),
+    /// A topic does not take a record, and would not again.
+    #[error("{message}")]
+    Rejected {
+        /// The topic.
+        topic: String,
+        /// Why.
+        message: String,
+    },
     /// Records were deleted before they were read.
     #[error(
         "{partition} has lost offsets {wanted} to {} to retention or deletion before they were read",

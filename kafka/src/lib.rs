@@ -25,7 +25,7 @@ pub use patience::Patience;
 pub use reader::{ReadOptions, Reader};
 pub use registry::{ReadOnlyRegistry, Registry};
 pub use settings::Settings;
-pub use writer::{Guarantee, Writer, append_frame};
+pub use writer::{Appender, Guarantee, Writer, append_frame};
 
 /// No lock here guards an invariant that a panic could break.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -22,6 +22,23 @@ impl Partition {
     pub fn all(topic: &str, count: u32) -> impl Iterator<Item = Self> {
         (0..count.cast_signed()).map(move |index| Self { topic: topic.to_owned(), index })
     }
+
+    /// Offsets by topic and then by partition, as they are stored.
+    pub fn nest(offsets: &Offsets) -> BTreeMap<String, BTreeMap<i32, i64>> {
+        let mut topics = BTreeMap::<String, BTreeMap<i32, i64>>::new();
+        for (Self { topic, index }, &offset) in offsets {
+            topics.entry(topic.clone()).or_default().insert(*index, offset);
+        }
+        topics
+    }
+
+    /// The reverse of [`Self::nest`].
+    pub fn flatten(topics: &BTreeMap<String, BTreeMap<i32, i64>>) -> Offsets {
+        let offsets = topics.iter().flat_map(|(topic, offsets)| {
+            offsets.iter().map(|(&index, &offset)| (Self { topic: topic.clone(), index }, offset))
+        });
+        offsets.collect()
+    }
 }
 
 impl fmt::Display for Partition {

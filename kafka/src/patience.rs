@@ -71,7 +71,7 @@ impl Patience {
     }
 
     /// Says why the command is waiting, unless that was said a moment ago.
-    pub(crate) fn report_outage(&self, cause: &str) {
+    pub fn report_outage(&self, cause: &str) {
         let mut last = lock(&self.last_report);
         if last.is_none_or(|last| last.elapsed() >= REMINDER) {
             *last = Some(Instant::now());

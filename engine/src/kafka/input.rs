@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_columns::Batch;
-use millrace_connectors::{Record, SchemaStore};
+use millrace_connectors::{Record, SchemaStore, Topics};
 use millrace_kafka::{Cluster, Offsets, Partition, ReadOptions, Reader};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -29,11 +29,9 @@ pub(super) fn feed(job: &Job, cluster: Cluster, options: ReadOptions) -> Result<
     let (mut topics, mut sources) = (Vec::new(), Vec::new());
     for name in &options.topics {
         let readers: Vec<_> = job.sources_on(name).cloned().collect();
-        let timed = readers.iter().find(|read| read.source.timestamp.is_some());
-        let clock = timed.map(|read| ReadSource::new(read.index, &read.source, &[], &job.topics));
         let first_reader = sources.len();
         sources.extend(readers.iter().map(|read| read.index));
-        topics.push(Topic { name: name.clone(), readers, first_reader, clock: clock.transpose()? });
+        topics.push(Topic { first_reader, ..Topic::new(name, readers, &job.topics)? });
     }
     let (topics, schemas) = (topics.into(), job.topics.schemas());
     let reader = TopicsReader { cluster, options, topics, schemas, reader: None };
@@ -45,24 +43,16 @@ pub(super) fn offsets_at(place: &Value) -> Result<Offsets, RunError> {
     let topics = BTreeMap::<String, BTreeMap<i32, i64>>::deserialize(place).map_err(|error| {
         RunError::Binding(format!("the checkpoint's offsets are unreadable: {error}"))
     })?;
-    let offsets = topics.into_iter().flat_map(|(topic, offsets)| {
-        offsets
-            .into_iter()
-            .map(move |(index, offset)| (Partition { topic: topic.clone(), index }, offset))
-    });
-    Ok(offsets.collect())
+    Ok(Partition::flatten(&topics))
 }
 
 fn place_of(offsets: &Offsets) -> Value {
-    let mut topics = BTreeMap::<&str, BTreeMap<i32, i64>>::new();
-    for (partition, &offset) in offsets {
-        topics.entry(&partition.topic).or_default().insert(partition.index, offset);
-    }
-    json!(topics)
+    json!(Partition::nest(offsets))
 }
 
-struct Topic {
-    name: String,
+/// A topic that is merged with others, and the sources that read it.
+pub(crate) struct Topic {
+    pub(crate) name: String,
     readers: Vec<Arc<ReadSource>>,
     /// The index in [`Feed::sources`] of the first of them.
     first_reader: usize,
@@ -71,8 +61,18 @@ struct Topic {
 }
 
 impl Topic {
+    pub(crate) fn new(
+        name: &str,
+        readers: Vec<Arc<ReadSource>>,
+        topics: &Topics,
+    ) -> Result<Self, RunError> {
+        let timed = readers.iter().find(|read| read.source.timestamp.is_some());
+        let clock = timed.map(|read| ReadSource::new(read.index, &read.source, &[], topics));
+        Ok(Self { name: name.to_owned(), clock: clock.transpose()?, readers, first_reader: 0 })
+    }
+
     /// A record that has no time is going to be rejected, and need not wait for that.
-    fn event_times(&self, records: &[Record]) -> Vec<i64> {
+    pub(crate) fn event_times(&self, records: &[Record]) -> Vec<i64> {
         let Some(clock) = &self.clock else {
             return records.iter().map(|it| it.timestamp).collect();
         };
@@ -87,7 +87,11 @@ impl Topic {
     }
 
     /// Brings the schemas that `records` name into the store's cache.
-    fn fetch_schemas(&self, records: &[Record], schemas: &dyn SchemaStore) -> Result<(), RunError> {
+    pub(crate) fn fetch_schemas<'a>(
+        &self,
+        records: impl Iterator<Item = &'a Record> + Clone,
+        schemas: &dyn SchemaStore,
+    ) -> Result<(), RunError> {
         for is_key in self.readers.iter().flat_map(|read| registry_parts(&read.source)) {
             let id = |record: &Record| match if is_key { &record.key } else { &record.value }
                 .as_deref()?
@@ -95,7 +99,7 @@ impl Topic {
                 [0, rest @ ..] => rest.first_chunk().copied().map(i32::from_be_bytes),
                 _ => None,
             };
-            let mut ids: Vec<i32> = records.iter().filter_map(id).collect();
+            let mut ids: Vec<i32> = records.clone().filter_map(id).collect();
             ids.sort_unstable();
             ids.dedup();
             ids.into_iter()
@@ -140,7 +144,7 @@ impl ChunkReader for TopicsReader {
             chunk.records[topic].push(record);
         }
         for (topic, records) in topics.iter().zip(&chunk.records) {
-            topic.fetch_schemas(records, &**schemas)?;
+            topic.fetch_schemas(records.iter(), &**schemas)?;
         }
         Ok(Some(Box::new(chunk)))
     }

@@ -13,7 +13,9 @@ use millrace_connectors::{SchemaStore, StoredSchema, subject, written_schema};
 use millrace_kafka::{Cluster, Commit, Group, KafkaError, Offsets, ReadOptions, Registry};
 use millrace_plans::{Application, Source, quote_name};
 
+pub(crate) use self::input::Topic as MergedTopic;
 use self::topics::Layout;
+pub(crate) use self::topics::{new_topic, registry_parts};
 use crate::{Guarantee, Inputs, Job, Outputs, RunError, Store};
 
 /// How a job uses Kafka.
@@ -116,6 +118,7 @@ impl<'a> Deployment<'a> {
             topics: self.layout.inputs.iter().map(|topic| topic.name.clone()).collect(),
             start,
             stops_at_end: self.options.stops_at_end,
+            limit: None,
             skips_lost_offsets: self.options.skips_lost_offsets,
             group: self.id,
         };

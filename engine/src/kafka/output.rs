@@ -5,11 +5,12 @@ use std::sync::Arc;
 use millrace_columns::Batch;
 use millrace_connectors::{EncodedRows, TopicCodec};
 use millrace_kafka::{self as kafka, Cluster, Offsets, Writer, append_frame};
-use millrace_plans::{SourceKind, WindowKind};
+use millrace_plans::SourceKind;
 use serde_json::Value;
 
 use super::input::{FEED, offsets_at};
 use super::topics::sinks;
+use crate::topics::window_bytes;
 use crate::{Commit, Destination, Encoder, Guarantee, Job, Outputs, Prepared, RunError, Sink};
 
 /// Sends the sinks of `job` to their topics. Reading starts at `start`, unless a checkpoint says.
@@ -42,10 +43,7 @@ struct Frames {
 
 impl Frames {
     fn of(Sink { source, codec, .. }: &Sink) -> Self {
-        let window_bytes = source.window.map_or(0, |window| match window.kind {
-            WindowKind::Tumbling | WindowKind::Hopping => 8,
-            WindowKind::Session => 16,
-        });
+        let window_bytes = window_bytes(source);
         let is_table = source.kind == SourceKind::Table;
         Self { topic: source.topic.clone(), codec: codec.clone(), window_bytes, is_table }
     }

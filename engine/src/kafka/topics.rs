@@ -161,7 +161,7 @@ impl Layout {
 /// A topic's partitions and replicas, as far as they are known.
 type Size = (Option<u32>, Option<u32>);
 
-fn new_topic(source: &Source, (partitions, replicas): Size) -> NewTopic {
+pub(crate) fn new_topic(source: &Source, (partitions, replicas): Size) -> NewTopic {
     NewTopic {
         name: source.topic.clone(),
         partitions: source.partitions.or(partitions),
@@ -193,7 +193,7 @@ pub(super) fn sinks(job: &Job) -> impl Iterator<Item = (usize, &Sink)> {
 }
 
 /// The parts of a record that name a registered schema: `true` for the key, `false` for the value.
-pub(super) fn registry_parts(source: &Source) -> impl Iterator<Item = bool> {
+pub(crate) fn registry_parts(source: &Source) -> impl Iterator<Item = bool> {
     let has_key = source.columns.iter().any(|column| column.is_key());
     let has_value = source.columns.iter().any(|column| column.role == ColumnRole::Value);
     let parts = [(true, has_key, &source.key_format), (false, has_value, &source.value_format)];

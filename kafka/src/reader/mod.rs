@@ -31,6 +31,9 @@ pub struct ReadOptions {
     pub start: Offsets,
     /// Stop at the offsets at which the partitions end now.
     pub stops_at_end: bool,
+    /// Give no record at or after these offsets, which the partitions have reached already, until
+    /// [`Reader::raise_limit`]. A partition that is not named gives none.
+    pub limit: Option<Offsets>,
     /// If records were deleted before they were read, warn and go on.
     pub skips_lost_offsets: bool,
     /// The id of a consumer group that the user may describe. It is neither joined nor changed.
@@ -94,6 +97,13 @@ impl Reader {
     pub fn offsets(&self) -> Offsets {
         let next = |lane: &Lane<PartitionReader>| lane.next_offset().unwrap_or(lane.supply.next);
         self.lanes.iter().map(|lane| (lane.supply.partition.clone(), next(lane))).collect()
+    }
+
+    /// Moves [`ReadOptions::limit`] on.
+    pub fn raise_limit(&mut self, limit: &Offsets) {
+        for Lane { supply, .. } in &mut self.lanes {
+            supply.limit = limit.get(&supply.partition).copied().unwrap_or(0);
+        }
     }
 
     fn has_ended(&self) -> bool {

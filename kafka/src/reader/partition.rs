@@ -27,6 +27,13 @@ pub(super) struct PartitionReader {
     pub(super) next: i64,
     /// The offset to stop at.
     end: Option<i64>,
+    /// No record at or after this offset is taken, for now.
+    pub(super) limit: i64,
+    /// A record that has left the queue, and is beyond the limit.
+    held: Option<Record>,
+    /// The partition had reached this offset before it was first fetched. Compaction may have left
+    /// nothing that shows so.
+    reached: i64,
     /// The broker had nothing more that is committed, and no record has come since.
     is_at_end: bool,
     skips_lost_offsets: bool,
@@ -49,7 +56,11 @@ impl PartitionReader {
         let mut queue =
             queue.ok_or_else(|| KafkaError::Refused(format!("cannot read {partition}")))?;
         queue.set_nonempty_callback(move || _ = bell.try_send(()));
+        let limit = options.limit.as_ref().map(|all| all.get(&partition).copied().unwrap_or(0));
         let mut reader = Self {
+            limit: limit.unwrap_or(i64::MAX),
+            held: None,
+            reached: limit.unwrap_or(0),
             next: options.start.get(&partition).copied().unwrap_or(bounds.start),
             end: options.stops_at_end.then_some(bounds.end),
             is_at_end: false,
@@ -101,7 +112,7 @@ impl PartitionReader {
     /// they would count as lag, and one day as lost.
     fn skip_markers(&mut self) {
         if let Some(position) = native::position(&self.consumer, &self.partition) {
-            self.next = self.next.max(position.min(self.end.unwrap_or(i64::MAX)));
+            self.next = self.next.max(position.min(self.end.unwrap_or(self.limit)));
         }
     }
 }
@@ -109,23 +120,27 @@ impl PartitionReader {
 impl Supply for PartitionReader {
     fn take(&mut self) -> Result<Vec<Record>, KafkaError> {
         let mut records = Vec::new();
-        while records.len() < REFILL && !self.has_ended() {
-            let Some(event) = self.queue.poll(Duration::ZERO) else {
+        while records.len() < REFILL && !self.has_ended() && self.next < self.limit {
+            let poll = || Some(self.queue.poll(Duration::ZERO)?.map(|it| to_record(&it)));
+            let Some(event) = self.held.take().map(Ok).or_else(poll) else {
                 if self.is_lagging() {
                     self.skip_markers();
                 }
                 break;
             };
-            match event.map(|message| to_record(&message)) {
+            match event {
                 Ok(record) if self.end.is_some_and(|end| record.offset >= end) => {
                     self.is_at_end = true
+                }
+                Ok(record) if record.offset >= self.limit => {
+                    (self.next, self.held) = (self.limit, Some(record));
                 }
                 Ok(record) => {
                     (self.next, self.is_at_end) = (record.offset + 1, false);
                     records.push(record);
                 }
                 Err(NativeError::PartitionEOF(_)) => {
-                    self.is_at_end = true;
+                    (self.next, self.is_at_end) = (self.next.max(self.reached), true);
                     self.skip_markers();
                 }
                 Err(NativeError::MessageConsumption(Code::AutoOffsetReset)) => self.recover()?,
@@ -142,6 +157,9 @@ impl Supply for PartitionReader {
 
     /// The high watermark answers one round trip sooner than the end-of-partition event does.
     fn is_lagging(&self) -> bool {
+        if self.limit < i64::MAX {
+            return self.next < self.limit;
+        }
         let high = || native::known_high_watermark(&self.consumer, &self.partition);
         !self.is_at_end && !self.has_ended() && high().is_none_or(|high| self.next < high)
     }

@@ -1,13 +1,15 @@
 //! Writes records to topics, and commits the offsets of the input that they came from.
 
+mod appender;
 mod frame;
 mod producer;
 mod transaction;
 
+pub use self::appender::Appender;
 pub use self::frame::append_frame;
 use self::producer::Producer;
 use self::transaction::Transactions;
-use crate::{Cluster, Commit, Group, KafkaError, Partition};
+use crate::{Cluster, Commit, Group, KafkaError, Offsets, Partition};
 
 /// What a crash may do to the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +38,7 @@ impl Writer {
     pub fn open(cluster: &Cluster, id: &str, guarantee: Guarantee) -> Result<Self, KafkaError> {
         let channel = match guarantee {
             Guarantee::ExactlyOnce => {
-                let transactions = Transactions::take_over(cluster, id)?;
+                let transactions = Transactions::take_over(cluster, id, false)?;
                 Channel::Transactional { transactions, unsent: Vec::new() }
             }
             // No record is given up on, however long the brokers are away.
@@ -45,6 +47,21 @@ impl Writer {
             }
         };
         Ok(Self { group: Group::settled(cluster, id)?, channel, checkpoint: None })
+    }
+
+    /// Like [`Self::open`] for exactly once, for a caller of [`Self::take_delivered`].
+    pub fn tracking(cluster: &Cluster, id: &str) -> Result<Self, KafkaError> {
+        let transactions = Transactions::take_over(cluster, id, true)?;
+        let channel = Channel::Transactional { transactions, unsent: Vec::new() };
+        Ok(Self { group: Group::settled(cluster, id)?, channel, checkpoint: None })
+    }
+
+    /// The offsets after the records that were committed since the last call.
+    pub fn take_delivered(&self) -> Offsets {
+        match &self.channel {
+            Channel::Transactional { transactions, .. } => transactions.producer.take_delivered(),
+            Channel::Direct(producer) => producer.take_delivered(),
+        }
     }
 
     /// The last commit of an earlier writer, for these partitions of the input.

@@ -11,7 +11,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use super::frame::Frame;
 use crate::client::{self, REQUEST_TIMEOUT, Witness};
-use crate::{Cluster, KafkaError};
+use crate::{Cluster, KafkaError, Offsets};
 
 /// The `rdkafka` crate's poll always takes its whole timeout, so it gets a short one.
 const POLL: Duration = Duration::from_millis(1);
@@ -26,12 +26,16 @@ pub(super) struct Producer {
     refreshed: Instant,
 }
 
+#[derive(Default)]
 struct Target {
-    partitions: u32,
+    partitions: Option<u32>,
     keyless_records: u64,
 }
 
 impl Producer {
+    /// The property that [`Self::take_delivered`] needs. It costs a call for each record.
+    pub(super) const TRACKING: (&str, &str) = ("delivery.report.only.error", "false");
+
     pub(super) fn new(cluster: &Cluster, own: &[(&str, &str)]) -> Result<Self, KafkaError> {
         let common = [
             ("enable.idempotence", "true"),
@@ -51,9 +55,8 @@ impl Producer {
     /// Queues the records in `frames`, waiting for room if need be.
     pub(super) fn send(&mut self, frames: &[u8]) -> Result<(), KafkaError> {
         if self.refreshed.elapsed() >= self.cluster.refresh_interval() {
-            for (topic, target) in &mut self.targets {
-                target.partitions = self.cluster.partition_count(topic)?;
-            }
+            // A topic that is written no more may have been deleted.
+            self.targets.values_mut().for_each(|target| target.partitions = None);
             self.refreshed = Instant::now();
         }
         for frame in Frame::all(frames) {
@@ -79,20 +82,25 @@ impl Producer {
         undelivered.map_or(Ok(()), |(code, topic)| Err(self.explain(&topic, code)))
     }
 
+    /// The offsets after the records that were delivered since the last call.
+    pub(super) fn take_delivered(&self) -> Offsets {
+        self.native.context().take_delivered()
+    }
+
     fn place(&mut self, frame: &Frame) -> Result<i32, KafkaError> {
         let target = match self.targets.get_mut(frame.topic) {
             Some(target) => target,
-            None => {
-                let partitions = self.cluster.partition_count(frame.topic)?;
-                let target = Target { partitions, keyless_records: 0 };
-                self.targets.entry(frame.topic.to_owned()).or_insert(target)
-            }
+            None => self.targets.entry(frame.topic.to_owned()).or_default(),
+        };
+        let partitions = match target.partitions {
+            Some(count) => count,
+            None => *target.partitions.insert(self.cluster.partition_count(frame.topic)?),
         };
         if let Some(key) = frame.placing_key() {
-            return Ok(partition_of(key, target.partitions));
+            return Ok(partition_of(key, partitions));
         }
         target.keyless_records += 1;
-        Ok((target.keyless_records / KEYLESS_RUN % u64::from(target.partitions)) as i32)
+        Ok((target.keyless_records / KEYLESS_RUN % u64::from(partitions)) as i32)
     }
 
     fn queue(&self, frame: &Frame, partition: i32) -> Result<(), KafkaError> {
@@ -135,7 +143,23 @@ impl Producer {
 
     fn explain(&self, topic: &str, code: Code) -> KafkaError {
         let doing = format!("write to topic `{topic}`");
-        self.native.context().explain(&doing, &NativeError::MessageProduction(code))
+        let is_about_topic = matches!(
+            code,
+            Code::InvalidMessage
+                | Code::InvalidRecord
+                | Code::InvalidTimestamp
+                | Code::InvalidTopic
+                | Code::MessageBatchTooLarge
+                | Code::MessageSizeTooLarge
+                | Code::TopicAuthorizationFailed
+                | Code::UnknownTopic
+        );
+        match self.native.context().explain(&doing, &NativeError::MessageProduction(code)) {
+            KafkaError::Refused(message) if is_about_topic => {
+                KafkaError::Rejected { topic: topic.to_owned(), message }
+            }
+            other => other,
+        }
     }
 }
 

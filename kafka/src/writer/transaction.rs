@@ -19,14 +19,21 @@ const TRANSACTION_TIMEOUT: (&str, Duration) = ("transaction.timeout.ms", Duratio
 pub(super) struct Transactions {
     cluster: Cluster,
     id: String,
-    producer: Producer,
+    is_tracking: bool,
+    pub(super) producer: Producer,
 }
 
 impl Transactions {
     /// Takes the id from whoever held it, and ends any transaction that they left open.
-    pub(super) fn take_over(cluster: &Cluster, id: &str) -> Result<Self, KafkaError> {
-        let producer = Producer::new(cluster, &[("transactional.id", id)])?;
-        let this = Self { cluster: cluster.clone(), id: id.to_owned(), producer };
+    pub(super) fn take_over(
+        cluster: &Cluster,
+        id: &str,
+        is_tracking: bool,
+    ) -> Result<Self, KafkaError> {
+        let mut own = vec![("transactional.id", id)];
+        own.extend(is_tracking.then_some(Producer::TRACKING));
+        let producer = Producer::new(cluster, &own)?;
+        let this = Self { cluster: cluster.clone(), id: id.to_owned(), is_tracking, producer };
         this.call("start transactions", |producer| producer.init_transactions(REQUEST_TIMEOUT))?;
         Ok(this)
     }
@@ -55,6 +62,7 @@ impl Transactions {
                 // A broker ends a transaction that outlasts its timeout by fencing the producer.
                 Err(_) if started.elapsed() >= timeout => self.recover(commit, group, previous),
                 Err(fenced @ KafkaError::Fenced(_)) => Err(fenced),
+                Err(_) if matches!(error, KafkaError::Rejected { .. }) => Err(error),
                 Err(_) => Err(KafkaError::Refused(error.to_string())),
             }
         })
@@ -86,7 +94,7 @@ impl Transactions {
         let partitions: Vec<_> = commit.offsets.keys().cloned().collect();
         let is_ours = |held: &Commit| held == commit || held.checkpoint == previous;
         if is_ours(&Group::new(&self.cluster, &self.id)?.committed(&partitions)?) {
-            *self = Self::take_over(&self.cluster, &self.id)?;
+            *self = Self::take_over(&self.cluster, &self.id, self.is_tracking)?;
             match group.committed(&partitions)? {
                 held if held == *commit => return Ok(()),
                 held if is_ours(&held) => {
