@@ -36,17 +36,27 @@ impl Connections {
         mut sources: Sources,
         messages: Messages,
     ) -> Result<(Sources, Option<Services>), Error> {
+        let services = self.services(brokers, messages)?;
+        if let Some(registry) = services.as_ref().and_then(|services| services.registry.clone()) {
+            sources.schemas = Some(Arc::new(ReadOnlyRegistry::new(registry)));
+        }
+        Ok((sources, services))
+    }
+
+    /// Reads the settings, if any option leads to them.
+    pub(crate) fn services(
+        &self,
+        brokers: Option<&str>,
+        messages: Messages,
+    ) -> Result<Option<Services>, Error> {
         let (file, url) = (self.kafka_config.as_deref(), self.schema_registry.as_deref());
         if file.is_none() && url.is_none() && brokers.is_none() {
-            return Ok((sources, None));
+            return Ok(None);
         }
         let settings = Settings::load(file, brokers, url).map_err(Error::failed)?;
         let patience = Patience::new(settings.timeout(), move |it| messages.warning("kafka", it));
         let registry = Registry::new(&settings, &patience).map_err(Error::failed)?.map(Arc::new);
-        if let Some(registry) = &registry {
-            sources.schemas = Some(Arc::new(ReadOnlyRegistry::new(registry.clone())));
-        }
-        Ok((sources, Some(Services { settings, patience, registry })))
+        Ok(Some(Services { settings, patience, registry }))
     }
 
     pub(crate) fn has_file(&self) -> bool {

@@ -16,6 +16,9 @@ use crate::Emit;
 pub struct Config {
     /// Holds the log and the checkpoints. One engine at a time may use it.
     pub data_dir: PathBuf,
+    /// The cluster that holds the topics, if the data directory is not to.
+    #[cfg(feature = "kafka")]
+    pub kafka: Option<super::KafkaConfig>,
     /// Topics to create if they are missing, and schemas to register.
     pub topics: Topics,
     /// What should exist. With this, statements that change the catalog are refused.
@@ -60,6 +63,8 @@ impl Config {
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         Self {
             data_dir: data_dir.into(),
+            #[cfg(feature = "kafka")]
+            kafka: None,
             topics: Topics::default(),
             plans: None,
             properties: Vec::new(),

@@ -29,7 +29,7 @@ impl Engine {
         if let Some(application) = &config.plans {
             entries.extend(stacker::grow(STACK_BYTES, || self.deployment(application))?);
         }
-        self.shared.submit(entries)()
+        self.shared.execute(entries)
     }
 
     fn deployment(&self, application: &Application) -> Result<Vec<Entry>, Error> {

@@ -8,7 +8,8 @@ use millrace_connectors::Record;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::log::{TopicSpec, read_record, write_record};
+use super::log::{TopicSpec, read_placed, read_record, write_placed, write_record};
+use super::mirrors::{Positions, TopicOffsets};
 
 /// What a command did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +27,31 @@ pub struct CommandStatus {
 pub(super) enum Entry {
     /// One epoch of records from outside, in runs for one topic.
     Append(Vec<(String, Vec<Record>)>),
+    Fetched(Fetched),
     Control(Control),
+}
+
+/// One epoch of records from Kafka, merged by event time, with their partitions and offsets.
+pub(super) struct Fetched {
+    /// The query that is behind and gets them, or `None` for all that are running.
+    pub query: Option<String>,
+    pub topics: Vec<String>,
+    /// A topic's index, a partition, and its offsets before and after. An offset also moves past
+    /// transaction markers.
+    pub moves: Vec<(usize, i32, Option<i64>, i64)>,
+    /// Each with the index of its topic.
+    pub records: Vec<(usize, Record)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum MirrorChange {
+    /// These topics are read from these offsets, unless they are read already.
+    Follow(Positions),
+    /// Records of a topic are gone unread. Its readers fail, and it is read from these offsets.
+    Lose { topic: String, offsets: TopicOffsets, cause: String },
+    /// Kafka does not take what these queries write, or lacks what they read.
+    Fail { queries: Vec<String>, cause: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +62,7 @@ pub(super) enum Control {
         action: Action,
     },
     CreateTopics(Vec<TopicSpec>),
+    Mirror(MirrorChange),
     /// A query that is behind reads about this many records.
     CatchUp {
         query: String,
@@ -68,6 +94,7 @@ pub(super) enum Action {
 
 const APPEND: u8 = b'A';
 const CONTROL: u8 = b'C';
+const FETCHED: u8 = b'K';
 
 impl Entry {
     pub(super) fn encode(&self) -> Vec<u8> {
@@ -81,6 +108,14 @@ impl Entry {
                 }
                 out
             }
+            Self::Fetched(Fetched { query, topics, moves, records }) => {
+                let mut out = vec![FETCHED];
+                write_bytes(&to_json(&(query, topics, moves)), &mut out);
+                for (topic, record) in records {
+                    write_placed(*topic as u32, record, &mut out);
+                }
+                out
+            }
             Self::Control(control) => [vec![CONTROL], to_json(control)].concat(),
         }
     }
@@ -89,6 +124,9 @@ impl Entry {
         match bytes {
             [APPEND, runs @ ..] => {
                 read_runs(runs).map(Self::Append).ok_or("it is cut short".into())
+            }
+            [FETCHED, rest @ ..] => {
+                read_fetched(rest).map(Self::Fetched).ok_or("it is cut short".into())
             }
             [CONTROL, json @ ..] => from_json(json).map(Self::Control),
             _ => Err("it is of an unknown kind".to_owned()),
@@ -99,7 +137,7 @@ impl Entry {
     pub(super) fn records(&self) -> usize {
         match self {
             Self::Append(runs) => runs.iter().map(|(_, records)| records.len()).sum(),
-            Self::Control(_) => 0,
+            Self::Fetched(_) | Self::Control(_) => 0,
         }
     }
 }
@@ -112,6 +150,17 @@ fn read_runs(mut bytes: &[u8]) -> Option<Vec<(String, Vec<Record>)>> {
         runs.push((topic, records.collect::<Option<_>>()?));
     }
     Some(runs)
+}
+
+fn read_fetched(mut bytes: &[u8]) -> Option<Fetched> {
+    let (query, topics, moves) = from_json(read_bytes(&mut bytes)?).ok()?;
+    let mut fetched = Fetched { query, topics, moves, records: Vec::new() };
+    while !bytes.is_empty() {
+        let (topic, record) = read_placed(&mut bytes)?;
+        fetched.topics.get(topic as usize)?;
+        fetched.records.push((topic as usize, record));
+    }
+    Some(fetched)
 }
 
 pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {

@@ -15,10 +15,14 @@ mod deploy;
 mod error;
 mod feed;
 mod journal;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod log;
 mod machine;
+mod mirrors;
 mod records;
 mod registry;
+mod remote;
 mod request;
 mod rows;
 mod runtime;
@@ -37,6 +41,8 @@ use std::time::Duration;
 pub use config::{Config, Limits};
 pub use error::{Error, ErrorKind};
 pub use journal::CommandStatus;
+#[cfg(feature = "kafka")]
+pub use kafka::KafkaConfig;
 pub use log::TopicDescription;
 use millrace_compiler::Session;
 use millrace_connectors::SchemaStore;
@@ -63,6 +69,9 @@ impl Engine {
         let (shared, sequencer) = sequencer::start(config)?;
         let engine =
             Self { shared, planning: Mutex::new(()), sequencer: Mutex::new(Some(sequencer)) };
+        if let Some(remote) = engine.shared.remote.clone() {
+            remote.start(&engine.shared)?;
+        }
         engine.deploy()?;
         Ok(engine)
     }
@@ -89,7 +98,24 @@ impl Engine {
 
     /// The topics, by name.
     pub fn topics(&self) -> Vec<TopicDescription> {
-        self.shared.log.describe()
+        let local = self.shared.log.describe();
+        let Some(remote) = &self.shared.remote else { return local };
+        let with_counts = |topic: TopicDescription| {
+            let mirror = local.binary_search_by(|at| at.name.cmp(&topic.name)).ok();
+            let (records, bytes) = mirror.map_or((0, 0), |at| (local[at].records, local[at].bytes));
+            TopicDescription { records, bytes, ..topic }
+        };
+        remote.topics().into_iter().map(with_counts).collect()
+    }
+
+    /// On Kafka, the ids of the service and of the cluster.
+    pub fn kafka_ids(&self) -> Option<(&str, &str)> {
+        self.shared.remote.as_ref().map(|remote| remote.ids())
+    }
+
+    /// Why records do not flow from or to Kafka for now, if they do not.
+    pub fn outage(&self) -> Option<String> {
+        self.shared.remote.as_ref()?.trouble()
     }
 
     /// The registered schemas.

@@ -9,6 +9,7 @@ use millrace_plans::{Expr, InsertedRow, Source, SourceKind, SqlType};
 use millrace_runtime::MAX_EPOCH_RECORDS;
 
 use super::journal::Entry;
+use super::remote::{Feed, Span};
 use super::shared::{Shared, now};
 use super::{Engine, Error, ErrorKind};
 use crate::input::evaluate_rows;
@@ -27,7 +28,7 @@ impl Engine {
     /// durable, and every running query reflects them.
     pub fn append(&self, topic: &str, records: Vec<Record>) -> Result<(), Error> {
         self.shared.log.topic(topic)?;
-        self.shared.submit(appends(topic, records)?)()
+        self.shared.execute(appends(topic, records)?)
     }
 
     /// Like [`Self::append`], for envelopes, one a line. One that is bad refuses them all. Gives
@@ -83,9 +84,9 @@ impl Engine {
 
     /// Gives `take` each record that `topic` has, in the order of appending, until it gives false.
     pub fn read(&self, topic: &str, take: &mut dyn FnMut(Record) -> bool) -> Result<(), Error> {
-        let (mut cursor, last) =
-            (self.shared.log.topic(topic)?.cursor_at_start(), self.shared.epoch());
-        while let Some(frame) = cursor.next_until(last)? {
+        let mut feed = Feed::open(&self.shared, &[(topic, Span::UntilNow)])?;
+        let last = self.shared.epoch();
+        while let Some(frame) = feed.next(last)?.pop().filter(|frame| frame.len() > 0) {
             if !frame.records.into_iter().all(&mut *take) {
                 break;
             }

@@ -14,6 +14,7 @@ use super::feed::SLICE_RECORDS;
 use super::journal::Entry;
 use super::log::{FrameReader, Log, Segments, Tail};
 use super::machine::{Machine, Saved, Snapshot};
+use super::remote::{Remote, SERVICE_FILE};
 use super::request::set_properties;
 use super::schemas::DurableSchemas;
 use super::shared::{STACK_BYTES, Shared};
@@ -25,6 +26,8 @@ use crate::checkpoint::Store;
 const GROUP: usize = 4_096;
 /// The least time between looks at a checkpoint that is being written.
 const POLL: Duration = Duration::from_millis(5);
+/// How long closing waits for Kafka to take the last results. Without them it saves no checkpoint.
+const LAST_SHIPMENT: Duration = Duration::from_secs(5);
 
 pub(super) enum Message {
     /// `done` is dropped unanswered if the engine fails or closes first.
@@ -33,6 +36,9 @@ pub(super) enum Message {
         done: Sender<()>,
     },
     Close,
+    /// The engine must take no more writes.
+    #[cfg(feature = "kafka")]
+    Fail(Error),
     /// Stops without a checkpoint, as a crash would.
     #[cfg(test)]
     Abort,
@@ -79,20 +85,27 @@ impl Sequencer {
             applied.clone(),
             Tail::Repair,
         )?;
-        let schemas = DurableSchemas::open(directory, config.topics.schemas())?;
-        let topics = millrace_connectors::Topics::with_schemas(Arc::new(schemas));
+        let remote = connect(&config, journal.range().end == 0)?;
+        let (schemas, shipped) = match &remote {
+            Some(remote) => (remote.schemas(), remote.take_over(journal.range().end)?),
+            None => (Arc::new(DurableSchemas::open(directory, config.topics.schemas())?) as _, 0),
+        };
+        let topics = millrace_connectors::Topics::with_schemas(schemas);
         let log = Log::open(directory, segment_bytes, std::mem::take(&mut saved.log))?;
 
         let (sender, inbox) = mpsc::channel();
-        let shared = Arc::new(Shared::new(config, log, topics, sender));
+        let shared = Arc::new(Shared::new(config, log, remote, topics, sender));
+        shared.mirrors.state().shipped = shipped;
         let mut machine = Machine::restore(shared.clone(), saved, checkpoint)?;
         let journal = Arc::new(journal);
         let mut reader = FrameReader::new(journal.clone(), applied.end);
         while let Some(bytes) = reader.next()? {
             let unreadable = |cause| journal.error(format!("an entry is unreadable: {cause}"));
+            shared.mirrors.state().applying = reader.place();
             machine.apply(Entry::decode(&bytes).map_err(unreadable)?)?;
             shared.progress().statistics.replayed_entries += 1;
         }
+        shared.mirrors.state().applied = journal.range().end;
         let checkpointed = (applied.end, Instant::now());
         Ok(Self { shared, inbox, journal, machine, store: Some(store), writer: None, checkpointed })
     }
@@ -107,6 +120,7 @@ impl Sequencer {
         let end = failure.clone().map_or(End::Closed, End::Failed);
         self.shared.advance(|progress| progress.failure = failure);
         self.shared.registry.shut(&end);
+        self.shared.mirrors.update(|state| state.is_stopped = true);
         drop(self.writer.take().map(JoinHandle::join));
     }
 
@@ -115,8 +129,9 @@ impl Sequencer {
         loop {
             let (chores, next_tick) = self.machine.chores(slice_records);
             let next_chore = if chores.is_empty() { next_tick } else { Some(Duration::ZERO) };
-            // Nobody is promised these, and the next sync covers them.
-            self.write(chores, false)?;
+            // Nobody is promised these, and the next sync covers them. But Kafka must never have
+            // the results of an entry that could be lost.
+            self.write(chores, self.shared.remote.is_some())?;
             let wait = self.checkpoint_if_due()?.min(next_chore.unwrap_or(Duration::MAX));
 
             let first = self.inbox.recv_timeout(wait).ok();
@@ -142,6 +157,8 @@ impl Sequencer {
             match last {
                 None | Some(Message::Write { .. }) => {}
                 Some(Message::Close) => return self.close(),
+                #[cfg(feature = "kafka")]
+                Some(Message::Fail(error)) => return Err(error),
                 #[cfg(test)]
                 Some(Message::Abort) => return Ok(()),
             }
@@ -149,16 +166,26 @@ impl Sequencer {
     }
 
     fn write(&mut self, entries: Vec<Entry>, must_sync: bool) -> Result<(), Error> {
-        entries.iter().try_for_each(|entry| self.journal.append(&entry.encode()))?;
+        let append =
+            |entry: &Entry| self.journal.append(&entry.encode()).map(|()| self.journal.range().end);
+        let ends = entries.iter().map(append).collect::<Result<Vec<_>, _>>()?;
         if must_sync && !entries.is_empty() {
             self.journal.sync()?;
             self.shared.progress().statistics.journal_syncs += 1;
         }
-        entries.into_iter().try_for_each(|entry| self.machine.apply(entry))
+        for (entry, end) in entries.into_iter().zip(ends) {
+            self.shared.mirrors.state().applying = end;
+            self.machine.apply(entry)?;
+            self.shared.mirrors.update(|state| state.applied = end);
+        }
+        Ok(())
     }
 
     fn close(&mut self) -> Result<(), Error> {
         self.shared.registry.shut(&End::Closed);
+        if !self.shared.mirrors.wait(LAST_SHIPMENT, |state| state.outbox.is_empty()) {
+            return Ok(());
+        }
         self.finish_checkpoint()?;
         self.start_checkpoint()?;
         self.finish_checkpoint()
@@ -188,6 +215,10 @@ impl Sequencer {
         let snapshot = self.machine.snapshot(&self.journal, extent);
         let (shared, mut store) = (self.shared.clone(), self.store.take().expect("it is here"));
         let write = move || {
+            // Results that Kafka lacks are in memory only, and a replay must make them again.
+            if !shared.mirrors.wait(Duration::MAX, |state| state.has_shipped(end)) {
+                return (store, Err(Error::closed()));
+            }
             let result = Snapshot::write(snapshot, &mut store);
             shared.progress().statistics.checkpoints += u64::from(result.is_ok());
             // This bounds what a pull query has to read first, at no cost to writers.
@@ -204,6 +235,20 @@ impl Sequencer {
         self.store = Some(store);
         result
     }
+}
+
+/// The brokers that `config` names. A data directory is for Kafka or for the embedded log, for good.
+fn connect(config: &Config, is_new: bool) -> Result<Option<Arc<dyn Remote>>, Error> {
+    #[cfg(feature = "kafka")]
+    if let Some(kafka) = &config.kafka {
+        return super::kafka::connect(kafka, &config.data_dir, is_new).map(Some);
+    }
+    if !is_new && config.data_dir.join(SERVICE_FILE).exists() {
+        return Err(Error::file(&config.data_dir, "its topics are in Kafka; give --kafka"));
+    }
+    // A start on Kafka that failed may have left it.
+    drop(std::fs::remove_file(config.data_dir.join(SERVICE_FILE)));
+    Ok(None)
 }
 
 /// Appends that follow one another share an epoch, while it has room.

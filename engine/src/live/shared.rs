@@ -12,12 +12,15 @@ use millrace_plans::Source;
 
 use super::journal::Entry;
 use super::log::Log;
+use super::mirrors::{Mirrors, State};
 use super::registry::Registry;
+use super::remote::Remote;
 use super::select::{Lookups, Taps, Views};
 use super::sequencer::Message;
 use super::{CommandStatus, Config, Error, ErrorKind};
 use crate::signal::lock;
 use crate::source::ReadSource;
+use crate::topics::window_bytes;
 
 /// Plans and expressions are handled by recursion. This costs only address space until it is used.
 pub(super) const STACK_BYTES: usize = 160 << 20;
@@ -25,6 +28,9 @@ pub(super) const STACK_BYTES: usize = 160 << 20;
 pub(super) struct Shared {
     pub config: Config,
     pub log: Log,
+    /// The brokers, if the topics are in Kafka.
+    pub remote: Option<Arc<dyn Remote>>,
+    pub mirrors: Mirrors,
     /// The topics file, with a schema store that lasts.
     pub topics: Topics,
     pub registry: Arc<Registry>,
@@ -45,6 +51,15 @@ pub(super) struct Shared {
 pub(super) struct Catalog {
     pub session: Arc<Session>,
     pub lookups: Lookups,
+    /// The topics with windowed keys.
+    windowed: HashMap<String, u8>,
+}
+
+impl Catalog {
+    /// How many bytes at the end of a key of `topic` do not choose its partition.
+    pub(super) fn window_bytes(&self, topic: &str) -> u8 {
+        self.windowed.get(topic).copied().unwrap_or(0)
+    }
 }
 
 #[derive(Default)]
@@ -83,6 +98,7 @@ impl Shared {
     pub(super) fn new(
         config: Config,
         log: Log,
+        remote: Option<Arc<dyn Remote>>,
         topics: Topics,
         sequencer: Sender<Message>,
     ) -> Self {
@@ -90,6 +106,8 @@ impl Shared {
             registry: Registry::new(config.listeners.clone()),
             config,
             log,
+            remote,
+            mirrors: Mirrors::default(),
             topics,
             taps: Taps::default(),
             views: Views::default(),
@@ -111,8 +129,10 @@ impl Shared {
         let exists = |source: &Source| session.catalog().source(&source.name) == Some(source);
         lock(&self.readers).retain(|_, reader| exists(&reader.source));
         self.views.retain(exists);
+        let windowed = session.catalog().sources().filter(|source| source.window.is_some());
+        let windowed = windowed.map(|it| (it.topic.clone(), window_bytes(it))).collect();
         *lock(&self.catalog) =
-            Arc::new(Catalog { session: Arc::new(session), ..Catalog::default() });
+            Arc::new(Catalog { session: Arc::new(session), windowed, ..Catalog::default() });
     }
 
     /// The codec and the event time of `source`.
@@ -158,6 +178,18 @@ impl Shared {
         Err(progress.failure.clone().unwrap_or(Error::new(ErrorKind::Timeout, message)))
     }
 
+    /// Waits until what a query wrote to `topics` as it caught up has come back from Kafka.
+    pub(super) fn wait_until_settled(&self, topics: &[&str]) -> Result<(), Error> {
+        let timeout = self.config.limits.pull_wait;
+        let is_settled = |state: &State| !topics.iter().any(|&at| state.unsettled.contains(at));
+        if self.remote.is_none() || self.mirrors.wait(timeout, is_settled) {
+            return Ok(());
+        }
+        let message =
+            format!("gave up waiting for a query's results to reach Kafka after {timeout:?}");
+        Err(self.failure().unwrap_or(Error::new(ErrorKind::Timeout, message)))
+    }
+
     pub(super) fn failure(&self) -> Option<Error> {
         self.progress().failure.clone()
     }
@@ -165,6 +197,14 @@ impl Shared {
     pub(super) fn send(&self, message: Message) {
         // If the sequencer is gone, the message is dropped, and with it any channel for a reply.
         drop(self.sequencer.send(message));
+    }
+
+    /// Does what a client asks for, and waits until it is durable and applied.
+    pub(super) fn execute(&self, entries: Vec<Entry>) -> Result<(), Error> {
+        match &self.remote {
+            Some(remote) => remote.execute(self, entries),
+            None => self.submit(entries)(),
+        }
     }
 
     /// Queues `entries`. The closure waits until they are durable and applied.

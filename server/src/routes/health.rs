@@ -13,26 +13,32 @@ use crate::error::{ApiError, Code};
 use crate::wire::json_response;
 
 pub(super) async fn info(state: Shared) -> Response {
+    let (service, cluster) = state.engine.kafka_ids().unwrap_or((SERVICE_ID, "embedded"));
     json_response(&json!({"KsqlServerInfo": {
         "version": env!("CARGO_PKG_VERSION"),
-        "kafkaClusterId": "embedded",
-        "ksqlServiceId": SERVICE_ID,
+        "kafkaClusterId": cluster,
+        "ksqlServiceId": service,
         "serverStatus": if state.engine.failure().is_none() { "RUNNING" } else { "DEGRADED" },
     }}))
 }
 
 pub(super) async fn check(state: Shared) -> Response {
-    let failure = state.engine.failure();
-    let mut writes = json!({"isHealthy": failure.is_none()});
-    if let Some(failure) = &failure {
-        writes["message"] = json!(failure.message);
-    }
+    let detail = |trouble: &Option<String>| match trouble {
+        Some(message) => json!({"isHealthy": false, "message": message}),
+        None => json!({"isHealthy": true}),
+    };
+    let failure = state.engine.failure().map(|failure| failure.message);
+    let trouble = failure.clone().or_else(|| state.engine.outage());
     let report = json_response(&json!({
-        "isHealthy": failure.is_none(),
-        "details": {"metastore": {"isHealthy": true}, "kafka": writes, "commandRunner": writes},
+        "isHealthy": trouble.is_none(),
+        "details": {
+            "metastore": {"isHealthy": true},
+            "kafka": detail(&trouble),
+            "commandRunner": detail(&failure),
+        },
         "serverState": if state.stopping.has_begun() { "TERMINATING" } else { "READY" },
     }));
-    let status = if failure.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let status = if trouble.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (status, report).into_response()
 }
 

@@ -19,6 +19,16 @@ impl Frame {
         Self { ranks: (first as u32..).take(records.len()).collect(), records }
     }
 
+    /// Deals `records` out to `count` frames by the index that each comes with, and keeps their order.
+    pub(in crate::live) fn dealt(count: usize, records: Vec<(usize, Record)>) -> Vec<Self> {
+        let mut frames = vec![Self::default(); count];
+        for (rank, (index, record)) in (0..).zip(records) {
+            frames[index].ranks.push(rank);
+            frames[index].records.push(record);
+        }
+        frames
+    }
+
     pub(in crate::live) fn len(&self) -> usize {
         self.records.len()
     }
@@ -39,10 +49,7 @@ impl Frame {
         let mut out = Vec::new();
         write_int(epoch as i64, &mut out);
         for (&rank, record) in self.ranks.iter().zip(&self.records) {
-            write_int(rank.into(), &mut out);
-            write_int(record.partition.into(), &mut out);
-            write_int(record.offset, &mut out);
-            write_record(record, &mut out);
+            write_placed(rank, record, &mut out);
         }
         out
     }
@@ -51,12 +58,26 @@ impl Frame {
         let (bytes, mut frame) = (&mut bytes, Self::default());
         let epoch = read_int(bytes)? as u64;
         while !bytes.is_empty() {
-            frame.ranks.push(read_int(bytes)? as u32);
-            let (partition, offset) = (read_int(bytes)? as i32, read_int(bytes)?);
-            frame.records.push(Record { partition, offset, ..read_record(bytes)? });
+            let (rank, record) = read_placed(bytes)?;
+            frame.ranks.push(rank);
+            frame.records.push(record);
         }
         Some((epoch, frame))
     }
+}
+
+/// Writes a number, and a record with its place.
+pub(in crate::live) fn write_placed(number: u32, record: &Record, out: &mut Vec<u8>) {
+    write_int(number.into(), out);
+    write_int(record.partition.into(), out);
+    write_int(record.offset, out);
+    write_record(record, out);
+}
+
+pub(in crate::live) fn read_placed(bytes: &mut &[u8]) -> Option<(u32, Record)> {
+    let number = read_int(bytes)? as u32;
+    let (partition, offset) = (read_int(bytes)? as i32, read_int(bytes)?);
+    Some((number, Record { partition, offset, ..read_record(bytes)? }))
 }
 
 /// Writes all of a record but its place.

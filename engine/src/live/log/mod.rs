@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-pub(super) use frame::{Frame, read_record, write_record};
+pub(super) use frame::{Frame, read_placed, read_record, write_placed, write_record};
 use millrace_connectors::partition_of;
 use millrace_plans::Tcq;
 pub(super) use segments::{FrameReader, Segments, Tail};
@@ -171,13 +171,20 @@ impl Log {
 }
 
 impl Topic {
-    /// Gives each record its partition and offset, and writes them as the frame of `epoch`.
-    pub(super) fn append(&self, epoch: u64, frame: &mut Frame) -> Result<(), Error> {
+    /// Gives each record its partition and offset, and writes them as the frame of `epoch`. The
+    /// last `window_bytes` of a key do not choose its partition.
+    pub(super) fn append(
+        &self,
+        epoch: u64,
+        frame: &mut Frame,
+        window_bytes: u8,
+    ) -> Result<(), Error> {
         let (count, mut next_offsets) = (self.spec.partitions, lock(&self.next_offsets));
         // Like Kafka's producer, a batch without keys sticks to one partition.
         let sticky = (next_offsets.values().sum::<i64>() % i64::from(count)) as i32;
         for record in &mut frame.records {
             let key = record.key.as_deref().filter(|_| count > 1);
+            let key = key.map(|key| &key[..key.len().saturating_sub(window_bytes.into())]);
             record.partition = key.map_or(sticky, |key| partition_of(key, count));
             let next = next_offsets.entry(record.partition).or_default();
             record.offset = std::mem::replace(next, *next + 1);
@@ -185,13 +192,27 @@ impl Topic {
         self.segments.append(&frame.encode(epoch))
     }
 
+    /// Like [`Self::append`], for records that have their partitions and offsets from Kafka.
+    pub(super) fn copy(&self, epoch: u64, frame: &Frame) -> Result<(), Error> {
+        let mut next_offsets = lock(&self.next_offsets);
+        next_offsets.extend(frame.records.iter().map(|it| (it.partition, it.offset + 1)));
+        self.segments.append(&frame.encode(epoch))
+    }
+
+    /// Says where in Kafka's topic a copy begins.
+    pub(super) fn start_at(&self, offsets: BTreeMap<i32, i64>) {
+        *lock(&self.next_offsets) = offsets;
+    }
+
+    /// The offsets after the last records, and the place after them.
+    pub(super) fn end(&self) -> (BTreeMap<i32, i64>, u64) {
+        let next_offsets = lock(&self.next_offsets);
+        (next_offsets.clone(), self.segments.range().end)
+    }
+
     pub(super) fn cursor(&self, place: u64) -> Cursor {
         let reader = FrameReader::new(self.segments.clone(), place);
         Cursor { segments: self.segments.clone(), reader, ahead: None }
-    }
-
-    pub(super) fn cursor_at_start(&self) -> Cursor {
-        self.cursor(self.segments.range().start)
     }
 }
 

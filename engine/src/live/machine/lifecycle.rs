@@ -48,8 +48,11 @@ impl Machine {
             let end = End::Failed(Error::bad_statement(format!("topic '{topic}' was deleted")));
             self.shared.registry.end_where(&end, |query| query.topics.iter().any(|t| t == topic));
         }
+        self.prune_mirrors();
         self.create_topics();
-        for source in plans.iter().filter_map(|plan| plan.create.as_ref()) {
+        // Kafka's registry has been told already, and a replay must not depend on it.
+        let created = plans.iter().filter_map(|plan| plan.create.as_ref());
+        for source in created.filter(|_| self.shared.remote.is_none()) {
             register_missing(&*self.shared.topics.schemas(), source).map_err(Error::failed)?;
         }
         self.publish();
@@ -87,6 +90,7 @@ impl Machine {
     /// Where a new query begins, as `auto.offset.reset` says.
     fn first_standing(&self, query: &Query, from_start: bool) -> Result<Standing, Error> {
         let (mut places, mut state) = (BTreeMap::new(), QueryState::Running);
+        let mut topics = Vec::new();
         for name in source_names(query) {
             let Some(source) = self.session.catalog().source(&name) else { continue };
             let range = self.shared.log.topic(&source.topic)?.segments.range();
@@ -99,6 +103,10 @@ impl Machine {
                 state = QueryState::CatchingUp;
             }
             places.insert(name, if is_early { range.start } else { range.end });
+            topics.push((&source.topic, is_early));
+        }
+        if query.sink.is_some() && self.place_query(&query.id, &topics) {
+            state = QueryState::CatchingUp;
         }
         Ok(Standing { state, places, latest_time: None })
     }
@@ -227,6 +235,8 @@ impl Machine {
                     let end = self.shared.log.topic(topic)?.segments.range().end;
                     query.standing.places.insert(name.clone(), end);
                 }
+                let topics = self.queries[id].topics().map(|topic| (topic, false));
+                self.place_query(id, &topics.collect::<Vec<_>>());
             }
             QueryState::CatchingUp => {}
             QueryState::Paused | QueryState::Error(_) => return Ok(()),

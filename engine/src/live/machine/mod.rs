@@ -4,6 +4,7 @@
 //! again and must come to the same result.
 
 mod lifecycle;
+mod mirror;
 mod processing_log;
 mod propagate;
 mod snapshot;
@@ -92,8 +93,10 @@ impl Machine {
                     rank += frame.len();
                     (topic, frame)
                 });
-                self.append(frames.collect())
+                self.append(frames.filter_map(|frame| self.post(None, frame)).collect())
             }
+            Entry::Fetched(fetched) => self.take_fetched(fetched),
+            Entry::Control(Control::Mirror(change)) => self.change_mirrors(change),
             Entry::Control(Control::CreateTopics(topics)) => {
                 topics.into_iter().for_each(|topic| self.shared.log.create(topic));
                 Ok(())
@@ -133,7 +136,8 @@ impl Machine {
     /// the next tick is due.
     pub(super) fn chores(&self, slice_records: usize) -> (Vec<Entry>, Option<Duration>) {
         let catch_up = |id: &String| Control::CatchUp { query: id.clone(), records: slice_records };
-        let mut controls: Vec<_> = self.behind.iter().map(catch_up).collect();
+        let behind = self.behind.iter().filter(|id| !self.has_backlog(id));
+        let mut controls: Vec<_> = behind.map(catch_up).collect();
         let mut waits = Vec::new();
         for id in &self.timed {
             let Persistent { prepared, standing, last_input, .. } = &self.queries[id];

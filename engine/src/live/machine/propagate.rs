@@ -43,6 +43,10 @@ impl Machine {
         if !self.behind.contains(id) {
             return Ok(());
         }
+        if self.has_backlog(id) {
+            self.join_heads(id);
+            return Ok(());
+        }
         match self.next_slice(id, records) {
             Ok(frames) => {
                 let frames = frames.into_iter().map(Arc::new).enumerate().collect();
@@ -149,7 +153,14 @@ impl Machine {
                 else {
                     continue;
                 };
-                topic.append(self.epoch, &mut frame)?;
+                match self.shared.mirrors.has(&name) {
+                    true => topic.copy(self.epoch, &frame)?,
+                    false => topic.append(
+                        self.epoch,
+                        &mut frame,
+                        self.shared.catalog().window_bytes(&name),
+                    )?,
+                }
                 for id in self.routes.readers.get(&name).into_iter().flatten() {
                     let Persistent { sink, standing, .. } = &self.queries[id];
                     if let (Some(sink), QueryState::Running) = (sink, &standing.state) {
@@ -244,6 +255,6 @@ impl Machine {
         if let Some(cause) = produced.failure {
             self.fail(&task.query, cause);
         }
-        Some((topic, frame))
+        self.post(Some(&task.query), (topic, frame))
     }
 }

@@ -17,6 +17,7 @@ use super::{Machine, Routes, Standing};
 use crate::checkpoint::{Checkpoint, Store};
 use crate::live::journal::{from_json, to_json};
 use crate::live::log::{SavedLog, Segments};
+use crate::live::mirrors::Places;
 use crate::live::shared::Shared;
 use crate::live::{CommandStatus, Error, QueryState};
 
@@ -34,6 +35,8 @@ pub(in crate::live) struct Saved {
     system: Vec<(String, String)>,
     queries: BTreeMap<String, Standing>,
     commands: Vec<CommandStatus>,
+    #[serde(default)]
+    mirrors: Places,
 }
 
 impl Saved {
@@ -83,6 +86,7 @@ impl Machine {
         checkpoint: Option<Checkpoint>,
     ) -> Result<Self, Error> {
         let Saved { epoch, catalog, system, queries: mut standings, commands, .. } = saved;
+        shared.mirrors.state().places = saved.mirrors;
         shared.advance(|progress| (progress.epoch, progress.commands) = (epoch, commands.into()));
         let mut session = Session::default();
         catalog.into_iter().for_each(|change| session.apply(change));
@@ -147,6 +151,7 @@ impl Machine {
             catalog: self.session.changes_since(&Session::default()),
             system: self.system.clone(),
             queries: queries.collect(),
+            mirrors: self.shared.mirrors.state().places.clone(),
             commands: self.shared.progress().commands.iter().cloned().collect(),
         };
         let pieces = pieces.into_iter().flatten().collect();
@@ -175,7 +180,10 @@ impl Machine {
         for topic in self.shared.log.topics() {
             let name = topic.spec.name.as_str();
             let age = retentions.get(name).copied().or(default).filter(|&age| age < Duration::MAX);
-            if age.is_some() {
+            if self.shared.mirrors.has(name) {
+                // Kafka has it all, and only the tables of pull queries are read from here.
+                self.garbage.extend(topic.segments.trim(self.shared.views.needed(name), None));
+            } else if age.is_some() {
                 let limit = needed.get(name).copied().unwrap_or(u64::MAX);
                 self.garbage.extend(topic.segments.trim(limit, age));
             }

@@ -5,6 +5,7 @@ use millrace_compiler::{Environment, RecordPart, SqlFile, TopicInfo, TopicSchema
 use millrace_plans::{Column, Format};
 
 use crate::FileEnvironment;
+use crate::live::remote::is_built_in;
 use crate::live::shared::Shared;
 
 pub(in crate::live) struct LiveEnvironment<'a> {
@@ -18,18 +19,31 @@ impl<'a> LiveEnvironment<'a> {
     pub(in crate::live) fn new(shared: &'a Shared) -> Self {
         Self { shared, schemas: FileEnvironment::new(&shared.topics), deleted: Vec::new() }
     }
+
+    /// Why the registry could not answer, if it could not. The compiler has then been misled.
+    pub(super) fn failure(&self) -> Option<&str> {
+        self.schemas.failure()
+    }
 }
 
 impl Environment for LiveEnvironment<'_> {
     fn topic(&self, name: &str) -> Option<TopicInfo> {
-        let topic = self.shared.log.topic(name).ok()?;
-        let (partitions, replicas) = (Some(topic.spec.partitions), Some(topic.spec.replicas));
-        (!self.deleted.contains(&topic.spec.name)).then_some(TopicInfo { partitions, replicas })
+        let (partitions, replicas) = match &self.shared.remote {
+            Some(remote) if !is_built_in(name) => {
+                let topic = remote.topics().into_iter().find(|topic| topic.name == name)?;
+                (topic.partitions, topic.replicas)
+            }
+            _ => {
+                self.shared.log.topic(name).map(|it| (it.spec.partitions, it.spec.replicas)).ok()?
+            }
+        };
+        let info = TopicInfo { partitions: Some(partitions), replicas: Some(replicas) };
+        (!self.deleted.iter().any(|deleted| deleted == name)).then_some(info)
     }
 
-    /// Nothing else can create a topic here, so without a topics file CREATE makes a missing one.
+    /// Nothing else can create an embedded topic, so without a topics file CREATE makes one.
     fn knows_all_topics(&self) -> bool {
-        self.shared.config.topics.is_complete()
+        self.shared.remote.is_some() || self.shared.config.topics.is_complete()
     }
 
     fn latest_schema(&self, topic: &str, part: RecordPart) -> Option<TopicSchema> {

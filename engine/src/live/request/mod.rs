@@ -95,11 +95,16 @@ impl Engine {
         let executed = stacker::grow(STACK_BYTES, || sandbox.run())?;
         let Sandbox { entries, to_close, .. } = sandbox;
         let has_commands = entries.iter().any(|entry| matches!(entry, Entry::Control(_)));
-        let applied = (!entries.is_empty()).then(|| self.shared.submit(entries));
+        let is_embedded = self.shared.remote.is_none();
+        let applied: Box<dyn FnOnce() -> Result<(), Error>> = match entries.is_empty() {
+            true => Box::new(|| Ok(())),
+            false if is_embedded => Box::new(self.shared.submit(entries)),
+            false => Box::new(|| self.shared.execute(entries)),
+        };
         // The next request must be planned after this one's commands, but may share a sync with
         // its rows.
         let _planning = has_commands.then_some(planning);
-        applied.map_or(Ok(()), |wait| wait())?;
+        applied()?;
         to_close.iter().for_each(|id| _ = self.close_query(id));
         Ok(executed)
     }
@@ -160,7 +165,7 @@ impl Sandbox<'_> {
             self.check_may_define()?;
         }
         let before = definition.as_ref().map(|_| self.session.clone());
-        let compiled = self.session.run(statement, &self.environment, diagnostics);
+        let compiled = self.compile(statement, diagnostics)?;
         let compiled = compiled.ok_or_else(|| refusal(diagnostics, self.sql))?;
         if let Some((definition, before)) = definition.zip(before) {
             return self.define(definition, &before, &compiled, diagnostics);
@@ -182,6 +187,38 @@ impl Sandbox<'_> {
             Compiled::Assert(assert) => Ok(Outcome::Assert(assert)),
             Compiled::Planned(_) | Compiled::Dropped(_) | Compiled::Done => Ok(Outcome::Done),
         }
+    }
+
+    /// On Kafka, others make topics too, and one that is not as a statement says is an error.
+    fn compile(
+        &mut self,
+        statement: ast::Statement,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Result<Option<Compiled>, Error> {
+        let Some(remote) = &self.shared.remote else {
+            return Ok(self.session.run(statement, &self.environment, diagnostics));
+        };
+        let needs_topics = match &statement.kind {
+            StatementKind::CreateSource(_) | StatementKind::CreateAs(_) => true,
+            StatementKind::Command(Command::Show { listing, .. }) => {
+                matches!(listing, ast::Listing::Topics | ast::Listing::AllTopics)
+            }
+            StatementKind::Assert(assert) => matches!(assert, ast::Assert::Topic { .. }),
+            _ => false,
+        };
+        if needs_topics {
+            remote.refresh()?;
+        }
+        let compiled = self.session.run(statement, &self.environment, diagnostics);
+        if let Some(cause) = self.environment.failure() {
+            return Err(Error::new(ErrorKind::Timeout, cause));
+        }
+        let Some(misfit) = diagnostics.iter_mut().find(|it| it.code == "topic-exists") else {
+            return Ok(compiled);
+        };
+        misfit.severity = Severity::Error;
+        misfit.message = misfit.message.replacen("has no effect", "does not match", 1);
+        Ok(None)
     }
 
     fn check_may_define(&self) -> Result<(), Error> {

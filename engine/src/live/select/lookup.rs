@@ -107,7 +107,8 @@ impl Lookup {
 
     pub(super) fn is_ready(&self, shared: &Shared) -> bool {
         let is_lagging = shared.progress().lagging.contains(&self.topic);
-        !is_lagging && self.view.is_current()
+        let is_settled = || !shared.mirrors.state().unsettled.contains(&self.topic);
+        !is_lagging && (shared.remote.is_none() || is_settled()) && self.view.is_current()
     }
 
     pub(super) fn run(

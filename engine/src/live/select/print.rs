@@ -11,8 +11,9 @@ use serde_json::value::RawValue;
 
 use super::Opening;
 use crate::live::records::codec_of;
+use crate::live::remote::{Feed, Span};
 use crate::live::shared::Shared;
-use crate::live::{End, Error, QueryType, Request, ResultColumn, Rows};
+use crate::live::{End, Error, ErrorKind, QueryType, Request, ResultColumn, Rows};
 
 pub(super) fn start(
     shared: &Arc<Shared>,
@@ -22,9 +23,11 @@ pub(super) fn start(
     interval: Option<u64>,
     limit: Option<u64>,
 ) -> Result<Rows, Error> {
-    let topic = shared.log.topic(name).map_err(Error::bad_statement)?;
-    let range = topic.segments.range();
-    let mut cursor = topic.cursor(if from_beginning { range.start } else { range.end });
+    let feed = Feed::open(shared, &[(name, Span::following(from_beginning))]);
+    let mut feed = feed.map_err(|error| match error.kind {
+        ErrorKind::NotFound => Error::bad_statement(error),
+        _ => error,
+    })?;
     let codec = codec_of(shared, name).ok();
     let opening = Opening {
         query_type: QueryType::Print,
@@ -45,8 +48,8 @@ pub(super) fn start(
     client.spawn(shared, move |shared, client| {
         let mut is_shown = (0..interval.unwrap_or(1).max(1)).cycle().map(|number| number == 0);
         while client.queue.ending().is_none() {
-            let Some(frame) = cursor.next_until(shared.epoch())? else {
-                client.queue.wait_for_input(Duration::MAX);
+            let Some(frame) = feed.next(shared.epoch())?.pop().filter(|it| it.len() > 0) else {
+                feed.wait(&client.queue, Duration::MAX);
                 continue;
             };
             client.counters.add(frame.len(), 0, 0);

@@ -16,8 +16,7 @@ use super::view::View;
 use super::{Client, Selection};
 use crate::Emit;
 use crate::live::dataflow::Prepared;
-use crate::live::feed::{SLICE_RECORDS, read_slice};
-use crate::live::log::Cursor;
+use crate::live::remote::{Feed, Span};
 use crate::live::shared::{Catalog, Shared};
 use crate::live::{End, Error, QueryType, Request, Rows};
 
@@ -36,7 +35,7 @@ pub(super) fn start(selection: Selection, catalog: &Catalog) -> Result<Rows, Err
             tables.push(index);
             views.push(shared.views.get(shared, session, &reading.reader)?);
         } else {
-            streams.push((index, shared.log.topic(&source.topic)?.cursor_at_start()));
+            streams.push((index, (&*source.topic, Span::UntilNow)));
         }
     }
 
@@ -66,6 +65,8 @@ pub(super) fn start(selection: Selection, catalog: &Catalog) -> Result<Rows, Err
     }
     let (epoch, snapshots) = View::snapshot(shared, &views)?;
     let query_type = if streams.is_empty() { QueryType::TablePull } else { QueryType::StreamPull };
+    let (streams, spans): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
+    let streams = (streams, Feed::open(shared, &spans)?);
     let (rows, client) = selection.open(query_type, token(wants_token, epoch))?;
     let tables = tables.into_iter().zip(snapshots).collect();
     client.spawn(shared, move |shared, client| {
@@ -94,7 +95,8 @@ pub(super) fn wait_until_current(
     };
     shared.wait(shared.config.limits.pull_wait, what, |progress| {
         Some(progress.epoch) >= wanted && !topics.iter().any(|&at| progress.lagging.contains(at))
-    })
+    })?;
+    shared.wait_until_settled(topics)
 }
 
 pub(super) fn token(is_wanted: bool, epoch: u64) -> Option<String> {
@@ -112,7 +114,7 @@ impl Pull<'_> {
         self,
         dataflow: &mut Transient,
         tables: Vec<(usize, Vec<Batch>)>,
-        streams: Vec<(usize, Cursor)>,
+        (sources, mut feed): (Vec<usize>, Feed),
         epoch: u64,
     ) -> Result<End, Error> {
         let queue = &self.client.queue;
@@ -122,9 +124,8 @@ impl Pull<'_> {
                 self.take(dataflow.finish_epoch()?);
             }
         }
-        let (sources, mut cursors): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
         while queue.ending().is_none() {
-            let slice = read_slice(&mut cursors, epoch, SLICE_RECORDS)?;
+            let slice = feed.next(epoch)?;
             if slice.iter().all(|frame| frame.len() == 0) {
                 self.take(dataflow.finish()?);
                 break;

@@ -12,8 +12,9 @@ use super::pipeline::Pipeline;
 use super::{Client, Selection};
 use crate::Emit;
 use crate::live::dataflow::{Dataflow, Prepared};
-use crate::live::feed::{self, SLICE_RECORDS};
-use crate::live::log::{Cursor, Frame};
+use crate::live::feed;
+use crate::live::log::Frame;
+use crate::live::remote::{Feed, Span};
 use crate::live::shared::Shared;
 use crate::live::{End, Error, QueryType, Rows};
 use crate::signal::lock;
@@ -34,6 +35,9 @@ pub(super) fn start(mut selection: Selection) -> Result<Rows, Error> {
             || !pipeline.has_filter()
             || session.settings().flag("ksql.query.push.v2.enabled") == Some(true))
     {
+        if let Some(remote) = &shared.remote {
+            remote.skip_to_end(shared, std::slice::from_ref(&source.topic))?;
+        }
         let (rows, client) = selection.open(QueryType::ScalablePush, None)?;
         shared.taps.add(selection.sources.remove(0), pipeline, client);
         return Ok(rows);
@@ -41,16 +45,13 @@ pub(super) fn start(mut selection: Selection) -> Result<Rows, Error> {
 
     let prepared =
         Prepared::new(shared, session, &selection.select.query, &selection.select.result)?;
-    let mut cursors = Vec::new();
-    for source in prepared.sources.iter().map(|reading| &reading.reader.source) {
-        let topic = shared.log.topic(&source.topic)?;
-        let range = topic.segments.range();
-        cursors.push(topic.cursor(if starts_early(source.kind) { range.start } else { range.end }));
-    }
+    let sources = prepared.sources.iter().map(|reading| &reading.reader.source);
+    let spans = sources.map(|source| (&*source.topic, Span::following(starts_early(source.kind))));
+    let feed = Feed::open(shared, &spans.collect::<Vec<_>>())?;
     let (rows, client) = selection.open(QueryType::TransientPush, None)?;
     client.spawn(shared, move |shared, client| {
         let emit = shared.config.emit;
-        Transient::run(&prepared, client, emit, |transient| transient.follow(shared, cursors))
+        Transient::run(&prepared, client, emit, |transient| transient.follow(shared, feed))
     })?;
     Ok(rows)
 }
@@ -84,16 +85,16 @@ impl Transient<'_> {
         results.pop().flatten().expect("the one worker has run it")
     }
 
-    fn follow(&mut self, shared: &Shared, mut cursors: Vec<Cursor>) -> Result<End, Error> {
-        let (client, sources) = (self.client, Vec::from_iter(0..cursors.len()));
+    fn follow(&mut self, shared: &Shared, mut feed: Feed) -> Result<End, Error> {
+        let (client, sources) = (self.client, Vec::from_iter(0..self.prepared.sources.len()));
         let mut last_input = Instant::now();
         while client.queue.ending().is_none() {
-            let slice = feed::read_slice(&mut cursors, shared.epoch(), SLICE_RECORDS)?;
+            let slice = feed.next(shared.epoch())?;
             let is_idle = slice.iter().all(|frame| frame.len() == 0);
             if is_idle && self.epoch > Epoch::FIRST {
                 let timeout = self.prepared.idle_timeout.filter(|_| self.latest_time.is_some());
                 let left = timeout.map(|timeout| timeout.saturating_sub(last_input.elapsed()));
-                if client.queue.wait_for_input(left.unwrap_or(Duration::MAX)) {
+                if feed.wait(&client.queue, left.unwrap_or(Duration::MAX)) {
                     continue;
                 }
                 self.tick(last_input.elapsed());

@@ -5,6 +5,7 @@
 //! stale brings it up to date.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
 use arrow_array::cast::AsArray;
@@ -20,7 +21,8 @@ use millrace_runtime::Epoch;
 use super::ranges::KeyRange;
 use crate::live::Error;
 use crate::live::feed::{self, SLICE_RECORDS};
-use crate::live::log::Topic;
+use crate::live::log::{Frame, Topic};
+use crate::live::remote::{Feed, Span};
 use crate::live::shared::Shared;
 use crate::signal::lock;
 use crate::source::ReadSource;
@@ -31,6 +33,26 @@ pub(in crate::live) struct Views(Mutex<HashMap<String, Arc<View>>>);
 
 impl Views {
     pub(super) fn get(
+        &self,
+        shared: &Shared,
+        session: &Session,
+        reader: &Arc<ReadSource>,
+    ) -> Result<Arc<View>, Error> {
+        let view = self.find_or_add(shared, session, reader)?;
+        if view.lacks_history.load(Ordering::SeqCst) {
+            view.load_history(shared).inspect_err(|_| view.pin(u64::MAX))?;
+        }
+        Ok(view)
+    }
+
+    /// The first place in `topic` that a view has yet to read.
+    pub(in crate::live) fn needed(&self, topic: &str) -> u64 {
+        let views = lock(&self.0);
+        let on_topic = views.values().filter(|view| view.reader.source.topic == topic);
+        on_topic.map(|view| view.needed.load(Ordering::SeqCst)).min().unwrap_or(u64::MAX)
+    }
+
+    fn find_or_add(
         &self,
         shared: &Shared,
         session: &Session,
@@ -54,6 +76,8 @@ impl Views {
             // A query writes a NULL key only where it is a key like any other.
             rejects_null_keys: writer.is_none()
                 && !session.catalog().has_inferred_key(&source.name),
+            lacks_history: shared.mirrors.has(&source.topic).into(),
+            needed: u64::MAX.into(),
             contents: RwLock::default(),
         });
         views.insert(source.name.clone(), view.clone());
@@ -66,7 +90,7 @@ impl Views {
 
     pub(in crate::live) fn refresh(&self, shared: &Shared) {
         let views: Vec<_> = lock(&self.0).values().cloned().collect();
-        for view in views {
+        for view in views.iter().filter(|view| !view.lacks_history.load(Ordering::SeqCst)) {
             // A view that is in use is fresh, and an error will meet the next query.
             if let Ok(mut contents) = view.contents.try_write() {
                 drop(view.advance(&mut contents, shared.epoch()));
@@ -90,6 +114,10 @@ pub(super) struct View {
     types: Vec<DataType>,
     window_retention: Option<i64>,
     rejects_null_keys: bool,
+    /// Its topic is a mirror, and what Kafka had before is not loaded yet.
+    lacks_history: AtomicBool,
+    /// [`Contents::place`], for those who cannot wait for the lock.
+    needed: AtomicU64,
     contents: RwLock<Contents>,
 }
 
@@ -169,22 +197,42 @@ impl View {
 
     fn advance(&self, contents: &mut Contents, epoch: u64) -> Result<(), Error> {
         let mut cursor = [self.topic.cursor(contents.place.max(self.topic.segments.range().start))];
-        let wanted = vec![true; self.columns.len()];
         while let [frame] = &feed::read_slice(&mut cursor, epoch, SLICE_RECORDS)?[..]
             && frame.len() > 0
         {
-            let all = (frame, 0..frame.len());
-            self.apply(
-                contents,
-                &feed::decode(&self.reader, &wanted, all, Epoch::FIRST, &mut Vec::new()),
-            );
+            self.apply(contents, frame);
             contents.place = cursor[0].place();
+            self.pin(contents.place);
         }
         contents.epoch = contents.epoch.max(epoch);
         Ok(())
     }
 
-    fn apply(&self, contents: &mut Contents, batch: &Batch) {
+    /// Reads from Kafka up to where the mirror ends, which is followed from there.
+    fn load_history(&self, shared: &Shared) -> Result<(), Error> {
+        let mut contents = self.write();
+        if !self.lacks_history.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        self.pin(0);
+        let (offsets, place) = self.topic.end();
+        self.pin(place);
+        *contents = Contents { place, ..Contents::default() };
+        let mut history = Feed::open(shared, &[(&self.reader.source.topic, Span::Until(offsets))])?;
+        while let Some(frame) = history.next(0)?.pop().filter(|frame| frame.len() > 0) {
+            self.apply(&mut contents, &frame);
+        }
+        self.lacks_history.store(false, Ordering::SeqCst);
+        Ok(())
+    }
+
+    fn pin(&self, place: u64) {
+        self.needed.store(place, Ordering::SeqCst);
+    }
+
+    fn apply(&self, contents: &mut Contents, frame: &Frame) {
+        let (wanted, all) = (vec![true; self.columns.len()], (frame, 0..frame.len()));
+        let batch = &feed::decode(&self.reader, &wanted, all, Epoch::FIRST, &mut Vec::new());
         let source = &self.reader.source;
         let key_column =
             |index: usize| (&batch.columns[index], &self.columns[index].ty, Direction::default());
