@@ -13,7 +13,9 @@ mod processing_log;
 mod source;
 mod step;
 mod tcq;
+mod text_file;
 mod types;
+pub mod upgrade;
 mod validate;
 
 pub use expr::*;
@@ -23,6 +25,7 @@ pub use processing_log::*;
 pub use source::*;
 pub use step::*;
 pub use tcq::Tcq;
+pub use text_file::read_text;
 pub use types::*;
 pub use validate::InvalidPlan;
 

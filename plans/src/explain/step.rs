@@ -24,6 +24,29 @@ pub(super) fn describe(step: &Step, scope: &[&Step]) -> Description {
     Description { action: action(step, scope), notes: reads.into_iter().chain(state).collect() }
 }
 
+impl Step {
+    /// What it does among `steps`, in words.
+    pub(crate) fn action(&self, steps: &[Step]) -> String {
+        action(self, &Vec::from_iter(steps))
+    }
+
+    /// The state that it holds among `steps`, in words.
+    pub(crate) fn holds(&self, steps: &[Step]) -> Option<String> {
+        state(self, &Vec::from_iter(steps))
+    }
+}
+
+impl AggregateCall {
+    /// The call as SQL, without its name.
+    pub(crate) fn text(&self) -> String {
+        let args =
+            if self.args.is_empty() { "*".into() } else { list(&self.args, Expr::to_string) };
+        let distinct = if self.distinct { "DISTINCT " } else { "" };
+        let filter = self.filter.as_ref().map(|filter| format!(" FILTER (WHERE {filter})"));
+        format!("{}({distinct}{args}){}", self.function, filter.unwrap_or_default())
+    }
+}
+
 fn action(step: &Step, scope: &[&Step]) -> String {
     let key = |side| input_key(step, side, scope);
     match &step.op {
@@ -134,11 +157,7 @@ fn table_call(call: &TableCall) -> String {
 }
 
 fn aggregate(call: &AggregateCall) -> String {
-    let args = if call.args.is_empty() { "*".into() } else { list(&call.args, Expr::to_string) };
-    let distinct = if call.distinct { "DISTINCT " } else { "" };
-    let filter = call.filter.as_ref().map(|filter| format!(" FILTER (WHERE {filter})"));
-    let filter = filter.unwrap_or_default();
-    format!("{}({distinct}{args}){filter} AS {}", call.function, name(&call.name))
+    format!("{} AS {}", call.text(), name(&call.name))
 }
 
 fn input_key<'a>(step: &Step, side: usize, scope: &[&'a Step]) -> &'a [String] {
