@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use millrace_plans::{Op, Step, explain};
 
@@ -85,6 +85,31 @@ impl Passages {
     }
 }
 
+/// Tells of the passages through one operator.
+pub(crate) struct Meter {
+    opid: u32,
+    passages: Passages,
+}
+
+impl Meter {
+    /// The time, if anyone listens.
+    pub(crate) fn start(&self) -> Option<Instant> {
+        self.passages.0.borrow().is_some().then(Instant::now)
+    }
+
+    pub(crate) fn stop(&self, started: Option<Instant>, taken: usize, given: usize) {
+        if let Some(listener) = &mut *self.passages.0.borrow_mut() {
+            let busy = started.map(|started| started.elapsed()).unwrap_or_default();
+            listener(Passage { opid: self.opid, taken, given, busy });
+        }
+    }
+
+    /// Tells of a passage that takes no time of its own.
+    pub(crate) fn count(&self, taken: usize, given: usize) {
+        self.stop(None, taken, given);
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Ledger {
     entries: BTreeMap<u32, OperatorEntry>,
@@ -137,6 +162,23 @@ impl Ledger {
 
     pub(crate) fn get(&self, opid: u32) -> Option<&OperatorEntry> {
         self.entries.get(&opid)
+    }
+
+    pub(crate) fn meter(&self, opid: u32) -> Meter {
+        Meter { opid, passages: self.passages.clone() }
+    }
+
+    /// The number that [`Self::add`] gives next.
+    pub(crate) fn next_opid(&self) -> u32 {
+        self.last_opid + 1
+    }
+
+    /// Has those of the operators `opids` that read `old` read `new`.
+    pub(crate) fn redirect(&mut self, opids: &BTreeSet<u32>, old: u32, new: u32) {
+        for opid in opids {
+            let inputs = self.entries.get_mut(opid).into_iter().flat_map(|entry| &mut entry.inputs);
+            inputs.filter(|input| **input == old).for_each(|input| *input = new);
+        }
     }
 
     /// Numbers an operator. It is announced with its first reader.

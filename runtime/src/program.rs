@@ -1,12 +1,15 @@
 //! A query that is known to run. Plans come from disk, so each is checked before it starts.
 
 use millrace_plans::{
-    Column, Op, Output, Query, ROWTIME, SortKey, Source, SqlType, StepError, find_column,
-    step_outputs,
+    Column, Op, Output, Query, ROWTIME, SortKey, Source, SourceKind, SqlType, StepError,
+    find_column, step_outputs,
 };
 
+use crate::Worker;
+use crate::sharing::Front;
+
 /// A type-checked query, ready for any number of workers to start.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Program {
     pub(crate) query: Query,
     pub(crate) sink: Option<Source>,
@@ -14,6 +17,8 @@ pub struct Program {
     pub(crate) outputs: Vec<Output>,
     /// What orders the rows under [`crate::Emit::Final`], before their key does.
     pub(crate) order: Vec<SortKey>,
+    /// The steps that it may share with other queries.
+    pub(crate) front: Front,
     /// The sources that the query reads.
     sources: Vec<Source>,
 }
@@ -49,23 +54,35 @@ impl Program {
             }
             sources.push(source.clone());
         }
+        let (front, sink) = (Front::new(&query.steps, &outputs), sink.cloned());
         let program =
-            Self { query: query.clone(), sink: sink.cloned(), outputs, order: Vec::new(), sources };
+            Self { query: query.clone(), sink, outputs, order: Vec::new(), front, sources };
         // Building the operators checks their expressions, by the very code that will run them.
-        crate::worker::rehearse(&program)?;
+        Worker::for_rehearsal().rehearse(&program)?;
         Ok(program)
     }
 
     /// Gives the final rows of a table this order, over the columns of the sink.
     pub fn ordered_by(self, order: &[SortKey]) -> Result<Self, StepError> {
         let program = Self { order: order.to_vec(), ..self };
-        crate::worker::rehearse(&program)?;
+        Worker::for_rehearsal().rehearse(&program)?;
         Ok(program)
     }
 
     /// The query.
     pub fn query(&self) -> &Query {
         &self.query
+    }
+
+    /// True if the rows that `source` has had bear on the query only as what its joins look up.
+    pub fn only_looks_up(&self, source: &str) -> bool {
+        self.front.only_looks_up(&self.query.steps, source)
+    }
+
+    /// True if the query needs no dataflow, because its grouped filter can run it.
+    pub(crate) fn is_inline(&self) -> bool {
+        self.sink.as_ref().is_some_and(|sink| sink.kind == SourceKind::Stream)
+            && self.front.is_all_but_stateless(&self.query.steps, &self.outputs)
     }
 
     pub(crate) fn source(&self, name: &str) -> &Source {

@@ -12,13 +12,13 @@ use millrace_plans::StepError;
 use timely::communication::{Allocator, initialize_from};
 use timely::{CommunicationConfig, WorkerConfig};
 
-use crate::input::Feeds;
+use crate::input::{Feed, Feeds};
 use crate::ledger::{EventListener, PassageListener};
 use crate::network::Network;
 use crate::registry::Registry;
 use crate::{
-    Emit, Epoch, Extent, Input, Monitor, OperatorEntry, Outlet, Program, Reject, SavedState, Ticks,
-    Wiring,
+    Emit, Epoch, Extent, Input, Lineage, Monitor, OperatorEntry, Outlet, Program, Reject,
+    SavedState, SharedStep, Ticks, Wiring,
 };
 
 /// Expressions are evaluated by recursion, and may be hundreds of levels high.
@@ -115,15 +115,51 @@ impl Worker {
         Ticks(self.feeds.add_ticks(query_id))
     }
 
-    /// Starts a query as a dataflow of its own, in place of any with the same id.
+    /// Starts a query in place of any with the same id. It shares what it can with the queries
+    /// that read the same inputs, but no arrangement if it is resumed, since its past is unknown.
     pub fn start(&mut self, program: Arc<Program>, wiring: Wiring) {
-        let started = self.registry.start(&mut self.timely, &mut self.feeds, &program, wiring);
+        let lineage = match wiring.resumed {
+            true => Lineage::new(&program.query, |_| &program.query.id),
+            false => Lineage::default(),
+        };
+        self.start_with(program, lineage, wiring);
+    }
+
+    /// Like [`Self::start`], for a query whose arrangements have a known past.
+    pub fn start_with(&mut self, program: Arc<Program>, lineage: Lineage, wiring: Wiring) {
+        let Self { timely, feeds, registry, .. } = self;
+        let started = registry.start(timely, feeds, program, lineage, wiring);
         started.expect("the program was rehearsed");
     }
 
     /// Keeps the inputs made so far from the queries that start later, which then need their own.
     pub fn forget_inputs(&mut self) {
         self.feeds = Feeds::default();
+    }
+
+    /// Has a query read each of its sources from `inputs`, and share with their other readers.
+    ///
+    /// Call it between epochs, when the query has had just the records that those inputs have had,
+    /// or [can import](Self::can_import) the rest. Its earlier inputs must last until then.
+    pub fn reconnect(&mut self, query_id: &str, inputs: &[(&str, &Input)]) {
+        self.registry.reconnect(&mut self.timely, query_id, &feed_among(inputs));
+    }
+
+    /// True if a query need not read the past of `source` to be reconnected to `inputs`, because
+    /// it only looks rows up, in arrangements that their readers have.
+    pub fn can_import(&self, query_id: &str, source: &str, inputs: &[(&str, &Input)]) -> bool {
+        self.registry.can_import(query_id, source, &feed_among(inputs))
+    }
+
+    /// Asks for a query's progress up to `frontier`. Beyond that, only records wake it, so that
+    /// other readers of its inputs do not pay for it. At first, a query has no such limit.
+    pub fn pace(&mut self, query_id: &str, frontier: Epoch) {
+        self.registry.pace(query_id, frontier);
+    }
+
+    /// The steps of a query that others may share, for an [`Overview`](crate::Overview).
+    pub fn shared_steps(&self, query_id: &str) -> Vec<SharedStep> {
+        self.registry.shared_steps(query_id)
     }
 
     /// Stops a query and frees its state.
@@ -160,6 +196,7 @@ impl Worker {
 
     /// This worker's share of the state of every query.
     ///
+    /// A shared arrangement comes once: see [`SavedState::for_each_holder`].
     /// It is consistent only between epochs: when all outlets have passed all input so far.
     pub fn save(&mut self, extent: Extent) -> Vec<SavedState> {
         self.registry.save(extent, None)
@@ -177,28 +214,39 @@ impl Worker {
     pub fn restore(&mut self, saved: &SavedState) -> bool {
         self.registry.restore(saved, self.timely.index(), self.timely.peers())
     }
+
+    /// A worker that is only there to build dataflows.
+    pub(crate) fn for_rehearsal() -> Self {
+        Self::new(Allocator::Thread(Default::default()))
+    }
+
+    /// Builds the program's operators, connected to nothing.
+    pub(crate) fn rehearse(&mut self, program: &Program) -> Result<(), StepError> {
+        struct Deaf;
+        impl Monitor for Deaf {
+            fn rejected(&mut self, _: Vec<Reject>) {}
+            fn failed(&mut self, _: String) {}
+        }
+        impl Outlet for Deaf {
+            fn rows(&mut self, _: Batch) {}
+            fn progress(&mut self, _: Option<Epoch>) {}
+        }
+        let wiring = Wiring {
+            emit: Emit::Final,
+            end_closes_windows: false,
+            resumed: false,
+            output: Some(Box::new(Deaf)),
+            readers: None,
+            monitor: Box::new(Deaf),
+        };
+        let (program, lineage) = (Arc::new(program.clone()), Lineage::default());
+        self.registry.start(&mut self.timely, &mut self.feeds, program, lineage, wiring)
+    }
 }
 
-/// Builds the program's dataflow on a worker of its own, and throws it away.
-pub(crate) fn rehearse(program: &Program) -> Result<(), StepError> {
-    struct Deaf;
-    impl Monitor for Deaf {
-        fn rejected(&mut self, _: Vec<Reject>) {}
-        fn failed(&mut self, _: String) {}
+fn feed_among(inputs: &[(&str, &Input)]) -> impl Fn(&str) -> Feed {
+    |source| {
+        let found = inputs.iter().find(|(name, _)| *name == source);
+        found.expect("there is an input for each source").1.feed.clone()
     }
-    impl Outlet for Deaf {
-        fn rows(&mut self, _: Batch) {}
-        fn progress(&mut self, _: Option<Epoch>) {}
-    }
-    let wiring = Wiring {
-        emit: Emit::Final,
-        end_closes_windows: false,
-        resumed: false,
-        output: Some(Box::new(Deaf)),
-        readers: None,
-        monitor: Box::new(Deaf),
-    };
-    let Worker { mut timely, mut feeds, mut registry, .. } =
-        Worker::new(Allocator::Thread(Default::default()));
-    registry.start(&mut timely, &mut feeds, program, wiring)
 }

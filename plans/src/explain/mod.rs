@@ -5,7 +5,7 @@
 mod graph;
 mod step;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 pub use graph::{dot, mermaid};
 
@@ -14,7 +14,12 @@ use crate::{Op, Query, QueryKind, Step};
 
 /// `query` as a tree, with its result at the root and its sources at the leaves.
 pub fn tree(query: &Query) -> String {
-    let mut tree = Tree { text: String::new(), shown: HashSet::new() };
+    tree_with_notes(query, &BTreeMap::new())
+}
+
+/// Like [`tree`], with a line more under each step that `notes` names.
+pub fn tree_with_notes(query: &Query, notes: &BTreeMap<&str, String>) -> String {
+    let mut tree = Tree { text: String::new(), shown: HashSet::new(), notes };
     let writes = sink(query).map(|sink| format!(" writes {}", name(sink)));
     tree.line("", &(query.id.clone() + &writes.unwrap_or_default()));
     if let Some(result) = query.steps.last() {
@@ -32,6 +37,7 @@ struct Tree<'a> {
     text: String,
     /// A step with several readers is spelt out once.
     shown: HashSet<&'a str>,
+    notes: &'a BTreeMap<&'a str, String>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +68,8 @@ impl<'a> Tree<'a> {
                     let text = if is_inside { "the rows so far" } else { "as above" };
                     return self.line(&twig, &format!("[{name}] {text}"));
                 };
-                let Description { action, notes } = step::describe(step, scope);
+                let Description { action, mut notes } = step::describe(step, scope);
+                notes.extend(self.notes.get(name).cloned());
                 let inputs = step.inputs.iter().map(|input| Branch::Step(input));
                 let children: Vec<_> = inputs.chain(body(step).map(Branch::Body)).collect();
                 self.line(&twig, &format!("[{name}] {action}"));

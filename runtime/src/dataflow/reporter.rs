@@ -39,6 +39,11 @@ impl Reporter {
             message,
         };
         let rejects: Vec<_> = failures.into_iter().filter(|f| is_news(f.row)).map(reject).collect();
+        self.pass_on(rejects);
+    }
+
+    /// Reports rejects as they are.
+    pub(crate) fn pass_on(&self, rejects: Vec<Reject>) {
         if !rejects.is_empty() {
             self.monitor.borrow_mut().rejected(rejects);
         }

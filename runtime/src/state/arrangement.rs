@@ -3,9 +3,9 @@
 //! The trace gets one segment for each epoch. A reader looks rows up as of the start of an epoch,
 //! and replays that epoch's changes itself, so a row needs no time of its own.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use differential_dataflow::operators::arrange::{TraceAgent, TraceWriter};
 use differential_dataflow::trace::implementations::spine_fueled::{Spine, SpineBatch};
@@ -23,10 +23,59 @@ use crate::Epoch;
 type Segments = Spine<Rc<Segment>>;
 
 /// A reader's handle. Until it [advances](Self::advance), it keeps later epochs apart.
-#[derive(Clone)]
 pub(crate) struct Arrangement {
-    trace: TraceAgent<Segments>,
+    hold: Rc<RefCell<TraceAgent<Segments>>>,
+    family: Holds,
+}
+
+/// The handles of one dataflow on one arrangement. This list itself holds nothing back.
+#[derive(Clone)]
+pub(crate) struct Holds {
+    members: Rc<RefCell<Vec<WeakHold>>>,
     rules: Rc<Rules>,
+}
+
+type WeakHold = Weak<RefCell<TraceAgent<Segments>>>;
+
+impl Holds {
+    fn new(rules: &Rc<Rules>) -> Self {
+        Self { members: Rc::default(), rules: rules.clone() }
+    }
+
+    fn add(&self, trace: TraceAgent<Segments>) -> Arrangement {
+        let hold = Rc::new(RefCell::new(trace));
+        self.members.borrow_mut().push(Rc::downgrade(&hold));
+        Arrangement { hold, family: self.clone() }
+    }
+
+    /// A new hold where the writer's is, if these are the holds of the dataflow that writes.
+    fn trace(&self) -> TraceAgent<Segments> {
+        let writer = self.members.borrow()[0].upgrade().expect("the arrangement is running");
+        writer.borrow().clone()
+    }
+
+    /// A handle for another dataflow, which may ask about the epochs that are not complete yet.
+    pub(crate) fn import(&self) -> Arrangement {
+        Self::new(&self.rules).add(self.trace())
+    }
+
+    /// Has each of these handles read `other`, which holds the same rows and forgets none.
+    pub(crate) fn move_to(&self, other: &Self) {
+        for hold in self.members.borrow().iter().filter_map(Weak::upgrade) {
+            hold.replace(other.trace());
+        }
+    }
+
+    /// The rows that are there now.
+    pub(crate) fn everything(&self) -> Snapshot {
+        self.import().before(Epoch::END.next())
+    }
+}
+
+impl Clone for Arrangement {
+    fn clone(&self) -> Self {
+        self.family.add(self.hold.borrow().clone())
+    }
 }
 
 /// The range of timestamps that leaves no row out.
@@ -40,25 +89,30 @@ pub(crate) struct Found<'a> {
 }
 
 impl Arrangement {
+    /// This handle and its clones.
+    pub(crate) fn holds(&self) -> Holds {
+        self.family.clone()
+    }
+
     /// The rows that were there when `epoch` began.
     pub(crate) fn before(&mut self, epoch: Epoch) -> Snapshot {
-        let segments = self.trace.batches_through(AntichainRef::new(&[epoch.time()]));
+        let segments = self.hold.borrow_mut().batches_through(AntichainRef::new(&[epoch.time()]));
         let segments = segments.expect("the trace is cut at every epoch");
-        Snapshot { segments, append_only: self.rules.append_only }
+        Snapshot { segments, append_only: self.family.rules.append_only }
     }
 
     /// Promises not to ask about epochs before `frontier`.
     pub(crate) fn advance(&mut self, frontier: Option<Epoch>) {
         // At the end of the input there is nothing to gain from merging.
         if let Some(epoch) = frontier {
-            self.trace.set_logical_compaction(AntichainRef::new(&[epoch.time()]));
-            self.trace.set_physical_compaction(AntichainRef::new(&[epoch.time()]));
+            self.hold.borrow_mut().set_logical_compaction(AntichainRef::new(&[epoch.time()]));
+            self.hold.borrow_mut().set_physical_compaction(AntichainRef::new(&[epoch.time()]));
         }
     }
 
     /// Lets the rows that expire before `horizon` go.
     pub(crate) fn expire(&self, horizon: i64) {
-        self.rules.horizon.set(horizon);
+        self.family.rules.horizon.set(horizon);
     }
 }
 
@@ -131,18 +185,25 @@ impl ArrangementWriter {
         let info = OperatorInfo::new(0, scope.worker().new_identifier(), scope.addr());
         let (trace, writer) = TraceAgent::new(Segments::new(info.clone(), None, None), info, None);
         let rules = Rc::new(Rules { append_only, horizon: Cell::new(i64::MIN) });
-        Self { reader: Arrangement { trace, rules }, writer, upper: 0, unsaved: None }
+        Self { reader: Holds::new(&rules).add(trace), writer, upper: 0, unsaved: None }
+    }
+
+    /// Starts with `rows`, whose memory it shares with the arrangement that they come from.
+    pub(crate) fn adopt(&mut self, rows: &Snapshot) {
+        for segment in &rows.segments {
+            self.append(self.upper, self.upper + 1, segment.clone());
+        }
     }
 
     /// A builder for one epoch's updates, with room for `updates` of `bytes` in all.
     pub(crate) fn builder(&self, updates: usize, bytes: usize) -> SegmentBuilder {
-        SegmentBuilder::new(&self.reader.rules, updates, bytes)
+        SegmentBuilder::new(&self.reader.family.rules, updates, bytes)
     }
 
     pub(crate) fn insert(&mut self, epoch: Epoch, updates: SegmentBuilder) {
         let segment = Rc::new(updates.finish());
         if let Some(unsaved) = &mut self.unsaved {
-            let horizon = self.reader.rules.horizon.get();
+            let horizon = self.reader.family.rules.horizon.get();
             while unsaved.pop_front_if(|oldest| oldest.last_expiry() < horizon).is_some() {}
             unsaved.push_back(Rc::clone(&segment));
         }
@@ -167,7 +228,7 @@ impl ArrangementWriter {
             (Some(unsaved), Extent::Changes) => unsaved.into(),
             _ => all,
         };
-        let horizon = self.reader.rules.horizon.get();
+        let horizon = self.reader.family.rules.horizon.get();
         let updates = segments.iter().flat_map(|segment| segment.updates());
         for update in updates.filter(|update| update.expires >= horizon) {
             log.keyed(update.key, |out| {
@@ -186,7 +247,7 @@ impl ArrangementWriter {
             Some(Update { key, row, timestamp, expires, diff: diff as i32 })
         });
         // Each piece takes one of the positions before the first epoch.
-        let segment = Rc::new(Segment::build(&self.reader.rules, updates));
+        let segment = Rc::new(Segment::build(&self.reader.family.rules, updates));
         self.append(self.upper, self.upper + 1, segment);
     }
 }

@@ -43,7 +43,8 @@ impl Arranger {
         nulls_match: bool,
         lifetime: Option<Lifetime>,
     ) -> Self {
-        let writer = ArrangementWriter::new(site.scope, append_only);
+        let mut writer = ArrangementWriter::new(site.scope, append_only);
+        site.seed.into_iter().for_each(|rows| writer.adopt(rows));
         Self { key, nulls_match, lifetime, writer, row_bytes: 0 }
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod drop_late;
 pub(crate) mod expire;
 pub(crate) mod explode;
 pub(crate) mod filter;
+pub(crate) mod inline;
 pub(crate) mod join;
 mod order;
 pub(crate) mod project;

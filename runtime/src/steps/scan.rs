@@ -7,8 +7,7 @@ use millrace_columns::packed::{read_int, write_int};
 use millrace_columns::{Batch, Flags};
 use millrace_plans::{ROWOFFSET, Scan, Source, find_column};
 
-use crate::dataflow::{Operator, Schedule};
-use crate::input::Feed;
+use crate::dataflow::{Batches, Operator, Schedule};
 use crate::program::scannable_columns;
 use crate::render::{Rendered, Site};
 use crate::state::{Record, Records, StateLog};
@@ -18,20 +17,18 @@ pub(crate) fn render<'s>(
     site: &mut Site<'s, '_>,
     scan: &Scan,
     source: &Source,
-    feed: &Feed,
+    records: &Batches<'s>,
+    lacks_offsets: bool,
 ) -> Rendered<'s> {
-    let available = scannable_columns(source);
-    let indexes = scan.columns.iter().map(|column| Ok(find_column(&available, &column.name)?.0));
-    let indexes = indexes.collect::<Result<Vec<_>, String>>()?;
-    let mut edge =
-        site.edge(site.map(&feed.subscribe(site.scope, &scan.source), move |mut batch| {
-            batch.columns.push(Arc::new(Int64Array::new(batch.timestamps.clone(), None)));
-            batch.select(&indexes)
-        }));
+    let indexes = indexes(scan, source)?;
+    let mut edge = site.edge(site.map(records, move |mut batch| {
+        batch.columns.push(Arc::new(Int64Array::new(batch.timestamps.clone(), None)));
+        batch.select(&indexes)
+    }));
 
     let declares_offset = source.columns.iter().any(|column| column.name == ROWOFFSET);
     if let Ok(column) = edge.index(ROWOFFSET)
-        && feed.lacks_offsets()
+        && lacks_offsets
         && !declares_offset
     {
         let numbering = NumberOffsets { column, next: 0 };
@@ -49,6 +46,12 @@ pub(crate) fn render<'s>(
         }));
     }
     Ok(edge)
+}
+
+/// Where the columns of `scan` are among those that `source` offers.
+pub(crate) fn indexes(scan: &Scan, source: &Source) -> Result<Vec<usize>, String> {
+    let available = scannable_columns(source);
+    scan.columns.iter().map(|column| Ok(find_column(&available, &column.name)?.0)).collect()
 }
 
 /// Counts the records of a source that queries write. One worker must see them all.

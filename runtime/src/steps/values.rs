@@ -14,7 +14,7 @@ pub(crate) fn render<'s>(site: &mut Site<'s, '_>, values: &Values) -> Rendered<'
         columns.push(Value::column(&column.ty, &constants.collect::<Result<Vec<_>, _>>()?));
     }
     let feed = Feed::default();
-    let batches = feed.subscribe(site.scope, &site.step.name);
+    let (batches, _) = feed.subscribe(site.scope, &site.step.name);
     if site.scope.index() == 0 && !site.resumed {
         feed.add_producer().send(Batch::new(columns, vec![0; values.rows.len()]));
     }

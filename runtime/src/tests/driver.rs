@@ -1,4 +1,4 @@
-//! Runs one query on the workers directly, with restarts where a test wants them.
+//! Runs queries on the workers directly, with restarts where a test wants them.
 
 use std::cell::Cell;
 use std::fmt;
@@ -104,27 +104,22 @@ impl Subject {
         self.program.sink.as_ref().unwrap()
     }
 
+    /// The same query under another id.
+    pub(super) fn with_id(self, id: &str) -> Self {
+        let mut program = Arc::unwrap_or_clone(self.program);
+        program.query.id = id.to_owned();
+        Self { program: Arc::new(program), ..self }
+    }
+
+    pub(super) fn program(&self) -> &Program {
+        &self.program
+    }
+
     pub(super) fn run(&self, input: &[Input], run: Run) -> Vec<Record> {
-        let output = Arc::new(Mutex::new(Vec::new()));
-        let epochs: Vec<_> = (1..).map(Epoch).zip(input.chunks(run.epoch_size)).collect();
-        let (mut saved, mut done) = (Vec::new(), 0);
-        let restarts = run.restart_after.is_some();
-        for life in 0.. {
-            let end = epochs.len().min(done + run.restart_after.unwrap_or(epochs.len()));
-            let workers = if restarts { life % 3 + 1 } else { run.workers };
-            let life = Life {
-                epochs: &epochs[done..end],
-                saved: &saved,
-                is_last: done == epochs.len() || !restarts,
-            };
-            let is_last = life.is_last;
-            saved = self.live(life, Run { workers, ..run }, &output);
-            done = end;
-            if is_last {
-                break;
-            }
-        }
-        let output = Batch::merge(std::mem::take(&mut output.lock().unwrap()));
+        run_together(&[self], input, run).remove(0).0
+    }
+
+    fn records(&self, output: Batch) -> Vec<Record> {
         let (columns, key) = (self.sink().record_columns(), self.sink().key_indexes());
         let record = |row| {
             let value = |at: usize| Value::at(&output.columns[at], &columns[at].ty, row);
@@ -138,52 +133,99 @@ impl Subject {
         };
         (0..output.len()).map(record).collect()
     }
+}
 
-    /// Gives what the workers saved, oldest first.
-    fn live(&self, life: Life, run: Run, output: &Arc<Mutex<Vec<Batch>>>) -> Vec<SavedState> {
-        let (saves, barrier) = (Mutex::new(Vec::new()), Barrier::new(run.workers));
-        let resumed = life.epochs.first().is_none_or(|(epoch, _)| *epoch > Epoch::FIRST);
-        run_workers(run.workers, |worker| {
-            let mut inputs = Vec::from(SOURCES.map(|name| worker.input(name)));
+/// Runs queries in one runtime. Gives the records of each, and its rejects at the input's indexes.
+pub(super) fn run_together(
+    subjects: &[&Subject],
+    input: &[Input],
+    run: Run,
+) -> Vec<(Vec<Record>, Vec<Reject>)> {
+    let outputs: Vec<Arc<Mutex<Captured>>> = subjects.iter().map(|_| Arc::default()).collect();
+    let epochs: Vec<_> = (1..).map(Epoch).zip(input.chunks(run.epoch_size)).collect();
+    let (mut saved, mut done) = (Vec::new(), 0);
+    let restarts = run.restart_after.is_some();
+    for life in 0.. {
+        let end = epochs.len().min(done + run.restart_after.unwrap_or(epochs.len()));
+        let workers = if restarts { life % 3 + 1 } else { run.workers };
+        let life = Life {
+            epochs: &epochs[done..end],
+            saved: &saved,
+            is_last: done == epochs.len() || !restarts,
+        };
+        let is_last = life.is_last;
+        saved = live(subjects, life, Run { workers, ..run }, &outputs);
+        done = end;
+        if is_last {
+            break;
+        }
+    }
+
+    let result = |(subject, output): (&&Subject, Arc<Mutex<Captured>>)| {
+        let (batches, mut rejects) = std::mem::take(&mut *output.lock().unwrap());
+        for Reject { position, .. } in &mut rejects {
+            let before = Epoch::of(*position).0.saturating_sub(1) * run.epoch_size as u64;
+            *position = before + Epoch::rank_of(*position) as u64;
+        }
+        rejects.sort();
+        (subject.records(Batch::merge(batches)), rejects)
+    };
+    subjects.iter().zip(outputs).map(result).collect()
+}
+
+/// Gives what the workers saved, oldest first.
+fn live(
+    subjects: &[&Subject],
+    life: Life,
+    run: Run,
+    outputs: &[Arc<Mutex<Captured>>],
+) -> Vec<SavedState> {
+    let (saves, barrier) = (Mutex::new(Vec::new()), Barrier::new(run.workers));
+    let resumed = life.epochs.first().is_none_or(|(epoch, _)| *epoch > Epoch::FIRST);
+    run_workers(run.workers, |worker| {
+        let mut inputs = Vec::from(SOURCES.map(|name| worker.input(name)));
+        let start = |(subject, output): (&&Subject, &Arc<Mutex<Captured>>)| {
             let frontier = Rc::new(Cell::new(Some(Epoch::START)));
-            let outlet = Capture { output: Arc::clone(output), frontier: Rc::clone(&frontier) };
-            let (output, monitor) = (Some(Box::new(outlet) as _), Box::new(Strict));
+            let capture = Capture { output: Arc::clone(output), frontier: frontier.clone() };
             let wiring = Wiring {
                 emit: run.emit,
                 end_closes_windows: true,
                 resumed,
-                output,
+                output: Some(Box::new(capture.clone())),
                 readers: None,
-                monitor,
+                monitor: Box::new(capture),
             };
-            worker.start(Arc::clone(&self.program), wiring);
-            life.saved.iter().for_each(|saved| assert!(worker.restore(saved)));
-            let step_until = |worker: &mut Worker, epoch: Option<Epoch>| {
-                while frontier.get().is_some_and(|now| epoch.is_none_or(|epoch| now < epoch)) {
-                    worker.step(Some(Duration::from_millis(1)));
-                }
-                barrier.wait();
-            };
-            for (number, &(epoch, records)) in life.epochs.iter().enumerate() {
-                for (rank, record) in
-                    records.iter().enumerate().skip(worker.index()).step_by(run.workers)
-                {
-                    inputs[record.source].send(record.batch(epoch.position(rank)));
-                }
-                inputs.iter_mut().for_each(|input| input.advance(epoch.next()));
-                if run.restart_after.is_some() {
-                    step_until(worker, Some(epoch.next()));
-                    let extent = if number == 0 { Extent::All } else { Extent::Changes };
-                    saves.lock().unwrap().extend(worker.save(extent));
-                }
+            worker.start_with(Arc::clone(&subject.program), Lineage::default(), wiring);
+            frontier
+        };
+        let frontiers: Vec<_> = subjects.iter().zip(outputs).map(start).collect();
+        let frontier = || frontiers.iter().filter_map(|frontier| frontier.get()).min();
+        life.saved.iter().for_each(|saved| assert!(worker.restore(saved)));
+        let step_until = |worker: &mut Worker, epoch: Option<Epoch>| {
+            while frontier().is_some_and(|now| epoch.is_none_or(|epoch| now < epoch)) {
+                worker.step(Some(Duration::from_millis(1)));
             }
-            if life.is_last {
-                inputs.clear();
-                step_until(worker, None);
+            barrier.wait();
+        };
+        for (number, &(epoch, records)) in life.epochs.iter().enumerate() {
+            for (rank, record) in
+                records.iter().enumerate().skip(worker.index()).step_by(run.workers)
+            {
+                inputs[record.source].send(record.batch(epoch.position(rank)));
             }
-        });
-        saves.into_inner().unwrap()
-    }
+            inputs.iter_mut().for_each(|input| input.advance(epoch.next()));
+            if run.restart_after.is_some() {
+                step_until(worker, Some(epoch.next()));
+                let extent = if number == 0 { Extent::All } else { Extent::Changes };
+                saves.lock().unwrap().extend(worker.save(extent));
+            }
+        }
+        if life.is_last {
+            inputs.clear();
+            step_until(worker, None);
+        }
+    });
+    saves.into_inner().unwrap()
 }
 
 struct Life<'a> {
@@ -209,14 +251,17 @@ impl Input {
     }
 }
 
+type Captured = (Vec<Batch>, Vec<Reject>);
+
+#[derive(Clone)]
 struct Capture {
-    output: Arc<Mutex<Vec<Batch>>>,
+    output: Arc<Mutex<Captured>>,
     frontier: Rc<Cell<Option<Epoch>>>,
 }
 
 impl Outlet for Capture {
     fn rows(&mut self, batch: Batch) {
-        self.output.lock().unwrap().push(batch);
+        self.output.lock().unwrap().0.push(batch);
     }
 
     fn progress(&mut self, frontier: Option<Epoch>) {
@@ -224,10 +269,10 @@ impl Outlet for Capture {
     }
 }
 
-struct Strict;
-
-impl Monitor for Strict {
-    fn rejected(&mut self, _: Vec<Reject>) {}
+impl Monitor for Capture {
+    fn rejected(&mut self, rejects: Vec<Reject>) {
+        self.output.lock().unwrap().1.extend(rejects);
+    }
 
     fn failed(&mut self, message: String) {
         panic!("{message}");

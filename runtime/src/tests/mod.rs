@@ -2,6 +2,7 @@
 //! has been in between.
 
 mod driver;
+mod sharing;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,119 +1,19 @@
-//! Builds a query's dataflow, one step after another.
+//! What a step is built from: its place in the query, and the rows of its inputs.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use arrow_schema::DataType;
 use millrace_columns::{Batch, arrow_type};
-use millrace_plans::{Column, Op, Output, Step, StepError, find_column};
+use millrace_plans::{Column, Output, Step, find_column};
 use timely::dataflow::Scope;
 use timely::dataflow::operators::Concat;
 
+use super::Operators;
 use crate::dataflow::{Batches, Inlet, Operator, Reporter, Route, Schedule, clock, in_order, map};
-use crate::demand::{Demand, demands};
-use crate::input::Feeds;
-use crate::ledger::{Ledger, OperatorEntry};
-use crate::state::Arrangement;
-use crate::steps::*;
+use crate::demand::Demand;
+use crate::state::{Arrangement, Snapshot};
 use crate::ticks::delay_tick;
-use crate::{Emit, Program, Wiring};
-
-/// Stateful operators, each with the name under which it saves its state.
-pub(crate) type Operators = Vec<(String, Rc<RefCell<dyn Operator>>)>;
-
-pub(crate) fn render_query(
-    scope: Scope<'_, u64>,
-    feeds: &mut Feeds,
-    ledger: &mut Ledger,
-    program: &Program,
-    wiring: Wiring,
-) -> Result<BTreeSet<u32>, StepError> {
-    let Wiring { emit, end_closes_windows, resumed, output, readers, monitor } = wiring;
-    let steps = &program.query.steps;
-    let every_change = emit == Emit::EveryChange || readers.is_some();
-    let demands = demands(steps, &program.outputs, Demand { old_rows: false, every_change });
-    let reporter = Reporter::new(monitor);
-    let ticks = feeds.take_ticks(&program.query.id).map(|feed| feed.subscribe(scope, "ticks"));
-    let mut operators = Operators::new();
-    let mut edges: HashMap<&str, Edge> = HashMap::new();
-    let (mut opids, mut all) = (HashMap::new(), BTreeSet::new());
-    let mut outlets = Some((output, readers));
-    for (index, step) in steps.iter().enumerate() {
-        let first_id = scope.worker().peek_identifier();
-        let mut site = Site {
-            scope,
-            step,
-            output: &program.outputs[index],
-            demand: demands[index],
-            reporter: reporter.for_step(&step.name),
-            end_closes_windows,
-            resumed,
-            ticks: ticks.as_ref().map(|ticks| (ticks, index)),
-            operators: &mut operators,
-        };
-        let inputs: Vec<&Edge> = step.inputs.iter().map(|name| &edges[name.as_str()]).collect();
-        let edge = render_step(&mut site, feeds, program, &inputs).map_err(|e| step.error(e))?;
-        let opid = ledger.add(OperatorEntry {
-            inputs: step.inputs.iter().map(|name| opids[name]).collect(),
-            timely_ids: first_id..scope.worker().peek_identifier(),
-            state: std::mem::take(site.operators),
-            ..OperatorEntry::of_step(step, steps)
-        });
-        opids.insert(&step.name, opid);
-        all.insert(opid);
-        if let Some((output, readers)) = outlets.take_if(|_| index + 1 == steps.len()) {
-            let first_id = scope.worker().peek_identifier();
-            for (outlet, emit) in [(readers, Emit::EveryChange), (output, emit)] {
-                if let Some(outlet) = outlet {
-                    sink::render(&mut site, &edge, program, emit, outlet)
-                        .map_err(|e| step.error(e))?;
-                }
-            }
-            all.insert(ledger.add(OperatorEntry {
-                inputs: vec![opid],
-                timely_ids: first_id..scope.worker().peek_identifier(),
-                state: std::mem::take(site.operators),
-                ..OperatorEntry::new('O', sink::describe(program))
-            }));
-        }
-        edges.insert(&step.name, edge);
-    }
-    Ok(all)
-}
-
-fn render_step<'s>(
-    site: &mut Site<'s, '_>,
-    feeds: &mut Feeds,
-    program: &Program,
-    inputs: &[&Edge<'s>],
-) -> Rendered<'s> {
-    match &site.step.op {
-        Op::Scan(step) => {
-            scan::render(site, step, program.source(&step.source), &feeds.get(&step.source))
-        }
-        Op::Values(step) => values::render(site, step),
-        Op::Filter(predicate) => filter::render(site, predicate, inputs[0]),
-        Op::Project(step) => project::render(site, step, inputs[0]),
-        Op::Explode(calls) => explode::render(site, calls, inputs[0]),
-        Op::Stamp(step) => stamp::render(site, step, inputs[0]),
-        Op::DropLate { grace_ms } => drop_late::render(site, *grace_ms, inputs[0]),
-        Op::Union => union::render(site, inputs),
-        Op::Expire(step) => expire::render(site, step, inputs[0]),
-        Op::Upsert(step) => upsert::render(site, step, inputs[0]),
-        Op::Arrange(step) => arrange::render(site, step, inputs[0]),
-        Op::LookupJoin(step) => join::lookup::render(site, step, inputs[0], inputs[1]),
-        Op::WindowJoin(step) => join::window::render(site, step, inputs[0], inputs[1]),
-        Op::Join(step) => join::maintained::render(site, step, inputs[0], inputs[1]),
-        Op::Aggregate(step) => aggregate::render(site, step, inputs[0]),
-        Op::Running(step) => running::render(site, step, inputs[0]),
-        Op::TopN(step) => top_n::render(site, step, inputs[0]),
-        Op::Distinct => copies::render_distinct(site, inputs[0]),
-        Op::Identify { .. } => copies::render_identify(site, inputs[0]),
-        Op::Consolidate { key } => consolidate::render(site, key, inputs[0]),
-        Op::Recurse(step) => recurse::render(site, step, inputs),
-    }
-}
 
 /// A step's output, or why the step cannot be built.
 pub(crate) type Rendered<'s> = Result<Edge<'s>, String>;
@@ -127,9 +27,11 @@ pub(crate) struct Site<'s, 'a> {
     pub reporter: Reporter,
     pub end_closes_windows: bool,
     pub resumed: bool,
+    /// The rows that the step starts with, if it is an arrangement that takes another's place.
+    pub seed: Option<&'a Snapshot>,
     /// The query's ticks, if it gets any, and the step's number among the query's.
-    ticks: Option<(&'a Batches<'s>, usize)>,
-    operators: &'a mut Operators,
+    pub(super) ticks: Option<(&'a Batches<'s>, usize)>,
+    pub(super) operators: &'a mut Operators,
 }
 
 impl<'s> Site<'s, '_> {
