@@ -1,5 +1,8 @@
 //! `millrace serve`: the engine as a long-running process behind one port.
 
+#[cfg(feature = "kafka")]
+mod kafka;
+
 use std::fs;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
@@ -22,6 +25,7 @@ use crate::run::durability::duration;
 #[command(after_help = "Examples:
   millrace serve
   millrace serve --plans plans --data-dir /var/lib/millrace
+  millrace serve --kafka localhost:9092 --schema-registry http://localhost:8081
   millrace serve --listen 0.0.0.0:8088 --users users.txt --tls-cert chain.pem --tls-key key.pem")]
 pub(crate) struct Arguments {
     /// The address to answer on; port 0 picks a free one
@@ -51,8 +55,9 @@ pub(crate) struct Arguments {
     /// The time between checkpoints
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration)]
     checkpoint_interval: Duration,
-    #[arg(long, hide = true, value_name = "BROKERS")]
-    kafka: Option<String>,
+    #[cfg(feature = "kafka")]
+    #[command(flatten)]
+    kafka: kafka::Kafka,
     #[command(flatten, next_help_heading = "Access")]
     access: AccessArguments,
     #[command(flatten, next_help_heading = "Limits")]
@@ -108,13 +113,10 @@ enum Changes {
 }
 
 pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error> {
-    if arguments.kafka.is_some() {
-        let message = "`serve --kafka` is not supported: `millrace run` runs plans on Kafka";
-        messages.error("unsupported", message);
-        return Err(Error::Reported);
-    }
     let access = arguments.access.for_address(arguments.listen, messages)?;
     let config = arguments.engine()?;
+    #[cfg(feature = "kafka")]
+    let config = arguments.kafka.add_to(config, messages)?;
     let LimitArguments { max_body_bytes, max_connections, client_timeout, .. } = arguments.limits;
     let limits =
         Limits { body_bytes: max_body_bytes, connections: max_connections, client_timeout };
