@@ -19,6 +19,8 @@ pub enum InvalidPlan {
         index: usize,
         /// Its [name](Plan::name).
         name: String,
+        /// The step at fault, if one is.
+        step: Option<String>,
         /// What is wrong.
         message: String,
     },
@@ -34,11 +36,37 @@ pub enum InvalidPlan {
     },
 }
 
+/// What is wrong with one plan.
+struct Fault {
+    step: Option<String>,
+    message: String,
+}
+
+impl Fault {
+    /// A fault in what the plan's query writes.
+    fn in_result(plan: &Plan, message: String) -> Self {
+        let last = plan.query.as_ref().and_then(|query| query.steps.last());
+        Self { step: last.map(|step| step.name.clone()), message }
+    }
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Self {
+        Self { step: None, message }
+    }
+}
+
+impl From<StepError> for Fault {
+    fn from(error: StepError) -> Self {
+        Self { message: error.to_string(), step: Some(error.step) }
+    }
+}
+
 /// Leaves the function with a formatted message unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
         if !$condition {
-            return Err(format!($($message)+));
+            return Err(format!($($message)+).into());
         }
     };
 }
@@ -52,25 +80,33 @@ impl Plan {
 }
 
 impl Application {
+    /// The stream or table called `name`, which may be a built-in one.
+    pub fn readable_source(&self, name: &str) -> Option<&Source> {
+        static LOG: LazyLock<Source> = LazyLock::new(processing_log);
+        let log = || (name == PROCESSING_LOG).then(|| &*LOG);
+        self.source(name).or_else(log).or_else(|| Tcq::named(name).map(Tcq::source))
+    }
+
     /// Finds the first reason why the application cannot run.
     pub fn validate(&self) -> Result<(), InvalidPlan> {
-        let blame = |index: usize, message| InvalidPlan::Plan {
+        let blame = |index: usize, Fault { step, message }| InvalidPlan::Plan {
             index,
             name: self.plans[index].name().to_owned(),
+            step,
             message,
         };
         // Sources come first, so that a damaged one is blamed and not the queries that read it.
         let (mut names, mut ids) = (HashSet::new(), HashSet::new());
         for (index, plan) in self.plans.iter().enumerate() {
-            check_identity(plan, &mut names, &mut ids).map_err(|message| blame(index, message))?;
+            check_identity(plan, &mut names, &mut ids).map_err(|why| blame(index, why.into()))?;
         }
         for (index, plan) in self.plans.iter().enumerate() {
-            check_query(self, plan).map_err(|message| blame(index, message))?;
+            check_query(self, plan).map_err(|fault| blame(index, fault))?;
         }
         if let Some((index, topic)) = find_cycle(self) {
             let message =
                 format!("what it writes to the topic {topic:?} comes back to it as input");
-            return Err(blame(index, message));
+            return Err(blame(index, Fault::in_result(&self.plans[index], message)));
         }
         for (index, row) in self.rows.iter().enumerate() {
             check_row(self, row).map_err(|message| {
@@ -132,7 +168,7 @@ fn check_source(source: &Source) -> Result<(), String> {
     Ok(())
 }
 
-fn check_query(application: &Application, plan: &Plan) -> Result<(), String> {
+fn check_query(application: &Application, plan: &Plan) -> Result<(), Fault> {
     let Some(query) = &plan.query else { return Ok(()) };
     let created = plan.create.as_ref().map(|source| &source.name);
     let fits_kind = match query.kind {
@@ -143,10 +179,10 @@ fn check_query(application: &Application, plan: &Plan) -> Result<(), String> {
     };
     ensure!(fits_kind, "its query's kind and sink do not fit what it creates");
     for step in &query.steps {
-        check_step(application, step).map_err(|message| step.error(message).to_string())?;
+        check_step(application, step).map_err(|message| step.error(message))?;
     }
-    let outputs = step_outputs(&query.steps, &[]).map_err(|error| error.to_string())?;
-    let result = outputs.last().ok_or("its query has no steps")?;
+    let outputs = step_outputs(&query.steps, &[])?;
+    let result = outputs.last().ok_or_else(|| "its query has no steps".to_owned())?;
     let Some(sink) = &query.sink else { return Ok(()) };
     let sink = find_source(application, sink)?;
     let (name, expected) = (quote_name(&sink.name), sink.record_columns());
@@ -157,7 +193,8 @@ fn check_query(application: &Application, plan: &Plan) -> Result<(), String> {
             columns.get(index).map_or("no column".to_owned(), Column::to_string)
         };
         let (found, expected) = (spell(&result.columns), spell(&expected));
-        return Err(format!("its last step gives {found} where {name} has {expected}"));
+        let message = format!("its last step gives {found} where {name} has {expected}");
+        return Err(Fault::in_result(plan, message));
     }
     Ok(())
 }
@@ -195,11 +232,7 @@ fn check_column(source: &Source, columns: &[Column], used: &Column) -> Result<()
 }
 
 fn find_source<'a>(application: &'a Application, name: &str) -> Result<&'a Source, String> {
-    static BUILT_IN: LazyLock<Source> = LazyLock::new(processing_log);
-    let built_in = || (name == PROCESSING_LOG).then(|| &*BUILT_IN);
-    let source = application.source(name).or_else(built_in);
-    let source = source.or_else(|| Tcq::named(name).map(Tcq::source));
-    source.ok_or_else(|| format!("no plan creates {}", quote_name(name)))
+    application.readable_source(name).ok_or_else(|| format!("no plan creates {}", quote_name(name)))
 }
 
 /// A plan whose output reaches its own input, and the topic that it writes. Topics count, and not

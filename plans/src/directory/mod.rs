@@ -4,8 +4,10 @@
 //! so that editing one statement changes one file. The manifest lists them, and is the only file
 //! that knows their order. Any other file in the directory belongs to the user.
 
+mod json_schema;
 mod layout;
 mod names;
+mod place;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -14,6 +16,8 @@ mod write;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use json_schema::JSON_SCHEMA;
+pub use place::locate;
 pub use read::read;
 use serde::{Deserialize, Serialize};
 pub use write::{Change, changes, write};

@@ -7,8 +7,8 @@ use std::{fs, io};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Error, MANIFEST, Manifest, RowRun, RowsFile, names, with_deep_stack};
-use crate::{Application, FORMAT_VERSION, InsertedRow, InvalidPlan, MAX_EXPR_HEIGHT};
+use super::{Error, MANIFEST, Manifest, RowRun, RowsFile, locate, names, with_deep_stack};
+use crate::{Application, FORMAT_VERSION, InsertedRow, MAX_EXPR_HEIGHT};
 
 /// One level of an expression takes at most four of JSON, as a CASE does.
 const MAX_NESTING: usize = 4 * MAX_EXPR_HEIGHT + 32;
@@ -22,22 +22,12 @@ pub fn read(directory: &Path) -> Result<Application, Error> {
             plans: plans.collect::<Result<_, _>>()?,
             rows: read_rows(directory, &manifest.rows)?,
         };
-        application.validate().map_err(|invalid| {
-            let (file, message) = match invalid {
-                InvalidPlan::Plan { index, message, .. } => {
-                    (manifest.plans[index].clone(), message)
-                }
-                InvalidPlan::Row { ref table, .. } => {
-                    (names::rows_file(table), invalid.to_string())
-                }
-            };
-            Error::new(&directory.join(file), message)
-        })?;
+        application.validate().map_err(|invalid| locate(directory, invalid))?;
         Ok(application)
     })
 }
 
-fn read_manifest(directory: &Path) -> Result<Manifest, Error> {
+pub(super) fn read_manifest(directory: &Path) -> Result<Manifest, Error> {
     let path = directory.join(MANIFEST);
     let text = read_text(&path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => {
