@@ -5,6 +5,7 @@ mod compile;
 mod describe;
 mod error;
 mod explain;
+mod init;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod load;
@@ -14,6 +15,7 @@ mod run;
 mod serve;
 #[cfg(feature = "server")]
 mod shell;
+mod test;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -54,7 +56,9 @@ Exit status: 0 on success, 1 for bad input or stale plans, 2 for a wrong command
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Arguments),
     Compile(compile::Arguments),
+    Test(test::Arguments),
     Run(run::Arguments),
     #[cfg(feature = "server")]
     Serve(serve::Arguments),
@@ -62,6 +66,9 @@ enum Command {
     Shell(shell::Arguments),
     Explain(explain::Arguments),
     Describe(describe::Arguments),
+    /// Print the JSON Schema of plan files
+    #[command(after_help = "Example:\n  millrace plan-schema > plan.schema.json")]
+    PlanSchema,
     /// Print a script that completes millrace's commands in a shell
     #[command(after_help = "Example:\n  source <(millrace completions bash)")]
     Completions {
@@ -73,7 +80,9 @@ enum Command {
 fn main() -> ExitCode {
     let CommandLine { command, message_format: messages } = CommandLine::parse();
     let outcome = stacker::grow(STACK_BYTES, || match command {
+        Command::Init(arguments) => init::run(arguments),
         Command::Compile(arguments) => compile::run(arguments, messages),
+        Command::Test(arguments) => test::run(arguments, messages),
         Command::Run(arguments) => run::run(arguments, messages),
         #[cfg(feature = "server")]
         Command::Serve(arguments) => serve::run(arguments, messages),
@@ -81,6 +90,7 @@ fn main() -> ExitCode {
         Command::Shell(arguments) => shell::run(arguments, messages),
         Command::Explain(arguments) => explain::run(arguments, messages),
         Command::Describe(arguments) => describe::run(arguments, messages),
+        Command::PlanSchema => print(millrace_plans::directory::JSON_SCHEMA),
         Command::Completions { shell } => completions(shell),
     });
     outcome.map_or_else(|error| error.report(messages), |()| ExitCode::SUCCESS)
