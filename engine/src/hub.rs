@@ -22,6 +22,11 @@ pub(crate) trait Hub: Sync {
     /// See [`Merger::decode_next`].
     fn decode_next(&self, worker: usize) -> bool;
 
+    /// See [`Merger::is_full`]. Only a process that runs alone is asked.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// See [`Collector::report`].
     fn report(&self, worker: usize, progress: Progress, results: Results);
 
@@ -48,6 +53,10 @@ impl Hub for Center<'_, '_> {
 
     fn decode_next(&self, worker: usize) -> bool {
         self.merger.decode_next(worker)
+    }
+
+    fn is_full(&self) -> bool {
+        self.merger.is_full()
     }
 
     fn report(&self, worker: usize, progress: Progress, results: Results) {

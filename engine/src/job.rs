@@ -33,6 +33,8 @@ pub struct Job {
 /// A query, and its place among the others.
 pub(crate) struct JobQuery {
     pub(crate) id: String,
+    /// Its SQL.
+    pub(crate) statement: String,
     pub(crate) plan: QueryPlan,
     pub(crate) program: Arc<Program>,
     /// An index in [`Job::sinks`].
@@ -112,7 +114,13 @@ impl Job {
                     None => Ok(program),
                 })
                 .map_err(|error| RunError::Plan(format!("query {}: {error}", query.id)))?;
-            job.add_query(query, program, sink, select)?;
+            let plan = application
+                .plans
+                .iter()
+                .find(|it| it.query.as_ref().is_some_and(|it| it.id == query.id));
+            let planned = || plan.map(|plan| plan.statement.join("\n")).unwrap_or_default();
+            let statement = select.map_or_else(planned, |select| select.statement.clone());
+            job.add_query(query, statement, program, sink, select)?;
         }
         Ok(job)
     }
@@ -135,6 +143,7 @@ impl Job {
     fn add_query(
         &mut self,
         query: &Query,
+        statement: String,
         program: Program,
         sink: &Source,
         select: Option<&Select>,
@@ -169,6 +178,7 @@ impl Job {
             QueryPlan { query: query.clone(), sources: read.chain([sink]).cloned().collect() };
         self.queries.push(JobQuery {
             id,
+            statement,
             plan,
             program,
             sink: sink_index,

@@ -32,6 +32,7 @@ mod source;
 mod sql_file;
 mod supervisor;
 mod topics;
+mod watch;
 mod worker;
 mod writer;
 
@@ -51,3 +52,4 @@ pub use run::{
 pub use sql_file::read_sql_file;
 pub use supervisor::{Checkpointing, Supervision};
 pub use topics::FileEnvironment;
+pub use watch::StepSummary;

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use millrace_connectors::Input;
-use millrace_runtime::{Emit, MAX_EPOCH_RECORDS, run_workers_in};
+use millrace_runtime::{Emit, Epoch, MAX_EPOCH_RECORDS, run_workers_in};
 
 use crate::cluster::{Leader, Parts};
 use crate::collector::Collector;
@@ -14,9 +14,10 @@ use crate::hub::Center;
 use crate::merge::Merger;
 use crate::signal::Signal;
 use crate::supervisor::{Recovered, Supervisor, recover, watch_memory};
+use crate::watch::RunWatch;
 use crate::worker::{Shared, work};
 use crate::writer::Writer;
-use crate::{Cause, Inputs, Job, Outputs, Rejected, RunError, Supervision};
+use crate::{Cause, Inputs, Job, Outputs, Rejected, RunError, StepSummary, Supervision};
 
 /// Runs `job` until its inputs end, its SELECTs reach their limits, or something stops it.
 pub fn run(
@@ -51,6 +52,7 @@ pub(crate) fn conduct(
     observer: &mut dyn Observer,
     mut leader: Option<Leader>,
 ) -> Result<Summary, RunError> {
+    let analyzes = observer.analyzes();
     let Supervision { mut checkpoints, memory_limit, stop } = supervision;
     let Recovered { progress, has_stored_plans, restore } =
         recover(job, &inputs, &mut outputs, options.emit, checkpoints.as_mut(), observer)?;
@@ -68,6 +70,8 @@ pub(crate) fn conduct(
     let hub = Center { restore: restore.as_ref(), merger: &merger, collector: &collector };
     let is_resumed = |id: &String| restore.as_ref().is_some_and(|it| !it.added.contains(id));
     let resumed: Vec<_> = job.queries.iter().map(|it| it.id.clone()).filter(is_resumed).collect();
+    let informed = if progress.epoch > Epoch::FIRST.0 { &resumed[..] } else { &[] };
+    let watch = RunWatch::new(job, &signal, workers, analyzes, (informed, has_stored_plans))?;
     let start = |leader: &mut Leader| leader.start(&inputs.feeds, &hub, &resumed, &signal);
     let network = leader.as_mut().map(start).transpose()?.flatten();
     inputs.feeds.iter().filter(|feed| feed.process() == 0).for_each(|feed| feed.start(&signal));
@@ -79,6 +83,7 @@ pub(crate) fn conduct(
         resumed: &resumed,
         signal: &signal,
         hub: &hub,
+        watch: watch.as_ref(),
     };
     let supervisor = Supervisor {
         signal: &signal,
@@ -103,6 +108,7 @@ pub(crate) fn conduct(
         supervisor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     let summary = collector.into_writer().finish(is_interrupted);
+    watch.iter().filter_map(RunWatch::analysis).for_each(|steps| observer.analyzed(steps));
     signal.take_error().map_or(summary, Err)
 }
 
@@ -167,6 +173,14 @@ pub trait Observer: Send {
 
     /// Says what the run makes of the checkpoint that it resumes from.
     fn noted(&mut self, _message: &str) {}
+
+    /// True if the run is to measure its steps. A cluster cannot.
+    fn analyzes(&self) -> bool {
+        false
+    }
+
+    /// Gives those measures, once the run has ended or failed.
+    fn analyzed(&mut self, _steps: Vec<StepSummary>) {}
 }
 
 /// For those who need only the [`Summary`].

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use millrace_columns::Batch;
 use millrace_runtime::{Epoch, Input, Wiring, Worker};
 
 use crate::collector::{FINISHED, Progress};
@@ -14,6 +15,7 @@ use crate::output::Route;
 use crate::rejects::{Rejecter, log};
 use crate::relay::Relay;
 use crate::signal::Signal;
+use crate::watch::{Lookout, QueueEvent, RunWatch};
 use crate::{Emit, Inputs, Job, Rejected, Sink};
 
 /// What the workers of a run share.
@@ -26,6 +28,7 @@ pub(crate) struct Shared<'a> {
     pub(crate) resumed: &'a [String],
     pub(crate) signal: &'a Signal,
     pub(crate) hub: &'a dyn Hub,
+    pub(crate) watch: Option<&'a RunWatch<'a>>,
 }
 
 impl Shared<'_> {
@@ -54,15 +57,20 @@ pub(crate) fn work(worker: &mut Worker, shared: &Shared) {
         share.send_epochs();
         share.feed_log();
         // Finishing what is under way comes first, since a chunk's decoding would delay it.
-        if worker.step(Some(Duration::ZERO)) {
+        let has_work = worker.step(Some(Duration::ZERO));
+        if share.lookout.as_mut().is_some_and(|lookout| lookout.turn(worker)) || has_work {
             share.report();
             continue;
         }
         // Whatever else could give this worker something to do also wakes it.
         if !share.report() && !shared.hub.decode_next(share.index) {
+            if let Some(lookout) = share.lookout.as_mut().filter(|_| !shared.hub.is_full()) {
+                lookout.waits(QueueEvent::Nothing);
+            }
             worker.step(None);
         }
     }
+    share.lookout.into_iter().for_each(|lookout| lookout.finish(worker));
 }
 
 /// One worker's ends of the dataflows.
@@ -76,12 +84,14 @@ struct Share<'a> {
     log: Option<Input>,
     outbox: Rc<RefCell<Outbox>>,
     reported: Progress,
+    lookout: Option<Lookout<'a>>,
 }
 
 impl<'a> Share<'a> {
     fn start(worker: &mut Worker, shared: &'a Shared<'a>) -> Self {
         let Shared { job, inputs: Inputs { feeds, end_closes_windows, .. }, .. } = *shared;
         let index = worker.index();
+        let mut lookout = shared.watch.map(|watch| watch.lookout(worker));
         let outbox = Outbox::new(job.log.is_some());
         let mut input = |source: &usize| worker.input(&job.sources[*source].source.name);
 
@@ -118,22 +128,34 @@ impl<'a> Share<'a> {
                     .then(|| Box::new(ReadersOutlet { port: new_port(), readers }) as _),
                 monitor: Box::new(QueryMonitor { port, query: number, id: query.id.clone() }),
             };
+            let wiring = match &mut lookout {
+                Some(lookout) => lookout.wire(number, wiring),
+                None => wiring,
+            };
             worker.start(query.program.clone(), wiring);
         }
         let input_port = Port::new(&outbox, false);
-        Self { shared, index, inputs, input_port, log, outbox, reported: Progress::START }
+        Self { shared, index, inputs, input_port, log, outbox, reported: Progress::START, lookout }
     }
 
     fn send_epochs(&mut self) {
-        let turn = self.shared.hub.turn(self.index);
+        let mut turn = self.shared.hub.turn(self.index);
         let feeds = &self.shared.inputs.feeds;
         let mut rejections = Vec::new();
         for cut in turn.cuts {
-            let send = |feed: usize, source: usize, rows| {
+            let send = |feed: usize, source: usize, rows: Batch| {
                 let feed = feeds[feed].share.as_ref().map_or(feed, |share| share.first);
+                self.lookout.iter().for_each(|it| it.fed(feeds[feed].sources[source], rows.len()));
                 self.inputs[feed][source].send(rows);
             };
             cut.deliver(self.index, &mut rejections, send);
+        }
+        if let Some(lookout) = &mut self.lookout {
+            lookout.rejected(&rejections);
+            turn.frontier = lookout.hold(turn.frontier);
+            if self.shared.hub.is_full() {
+                lookout.waits(QueueEvent::Refusal);
+            }
         }
         self.input_port.reject(rejections);
         match turn.frontier {

@@ -85,6 +85,8 @@ pub struct InsertedRow {
 /// A bare SELECT: a query whose rows go to the user.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Select {
+    /// Its SQL, printed canonically.
+    pub statement: String,
     /// The query. Its sink is `result`.
     pub query: Query,
     /// Describes the rows as if they went to a stream or table.

@@ -72,7 +72,7 @@ pub fn run_workers_in<T: Send>(
 ///
 /// Every worker must make the same inputs and start and stop the same queries, in the same order.
 pub struct Worker {
-    timely: timely::worker::Worker,
+    pub(crate) timely: timely::worker::Worker,
     /// The channels that have unread messages.
     mail: Rc<RefCell<Vec<usize>>>,
     feeds: Feeds,

@@ -4,6 +4,7 @@ mod chains;
 mod inputs;
 mod outputs;
 mod rejects;
+mod watching;
 
 use serde_json::Value;
 

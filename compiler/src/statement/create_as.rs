@@ -53,9 +53,10 @@ impl Execution<'_> {
         let mut result = result_source(&name, &planned);
         let keys = columns_in(RecordPart::Key, &result.columns);
         settle_key_wrapping(&mut result.key_format, &keys);
-        let is_pull = query.emit.is_none();
+        let (statement, is_pull) = (format!("{query};"), query.emit.is_none());
         let query = self.query(name.clone(), QueryKind::Select, &name, planned.steps);
         let select = Select {
+            statement,
             query,
             result,
             shown: planned.shown,

@@ -99,6 +99,7 @@ fn take_part(
         resumed: &resumed,
         signal: &signal,
         hub: &follower,
+        watch: None,
     };
     std::thread::scope(|scope| {
         let (signal, _stop_on_panic) = (&*signal, signal.stop_on_panic());

@@ -34,7 +34,8 @@ impl Layout {
     ) -> Result<Self, RunError> {
         let (inputs, outputs, missing, warnings) = Default::default();
         let mut layout = Self { inputs, outputs, missing, warnings, existing: existing.to_vec() };
-        let read = job.sources.iter().filter(|read| job.log != Some(read.index));
+        let read =
+            job.sources.iter().filter(|read| job.log != Some(read.index) && read.tcq().is_none());
         let mut read: Vec<&Source> = read.map(|read| &read.source).collect();
         read.sort_by_key(|source| (source.kind != SourceKind::Table, &source.topic));
         for source in read {

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::log::{TopicSpec, read_placed, read_record, write_placed, write_record};
+use super::machine::Observation;
 use super::mirrors::{Positions, TopicOffsets};
 
 /// What a command did.
@@ -68,6 +69,8 @@ pub(super) enum Control {
         query: String,
         records: usize,
     },
+    /// A query gets rows of the dynamic catalog.
+    Observe(Observation),
     /// An idle query's stream time moves.
     Tick {
         query: String,

@@ -33,6 +33,7 @@ mod shared;
 #[cfg(test)]
 mod tests;
 mod validator;
+mod watching;
 
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -54,6 +55,7 @@ pub use shared::Statistics;
 
 use self::shared::Shared;
 use crate::signal::lock;
+pub use crate::watch::Status;
 
 /// An open data directory and the queries that run on it. Any thread may call any method.
 pub struct Engine {

@@ -28,6 +28,9 @@ impl Engine {
     /// durable, and every running query reflects them.
     pub fn append(&self, topic: &str, records: Vec<Record>) -> Result<(), Error> {
         self.shared.log.topic(topic)?;
+        if millrace_plans::Tcq::on_topic(topic).is_some() {
+            return Err(Error::bad_request(format!("topic '{topic}' is read-only")));
+        }
         self.shared.execute(appends(topic, records)?)
     }
 

@@ -4,14 +4,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use millrace_plans::Query;
 use serde::{Deserialize, Serialize};
 
+use super::machine::Watchers;
 use super::rows::Queue;
 use super::{End, Error, ErrorKind};
 use crate::signal::lock;
+use crate::watch::{Signs, Watch, now};
 
 /// A query as SHOW QUERIES and EXPLAIN see it.
 #[derive(Clone, Debug)]
@@ -75,6 +77,10 @@ pub struct Counters {
     read: AtomicU64,
     written: AtomicU64,
     rejected: AtomicU64,
+    signs: Mutex<Signs>,
+    /// Its topics, each with the place of the next frame. A running persistent query has no use
+    /// for them.
+    places: Mutex<Vec<(String, u64)>>,
 }
 
 impl Counters {
@@ -97,6 +103,21 @@ impl Counters {
         self.read.fetch_add(read as u64, Ordering::Relaxed);
         self.written.fetch_add(written as u64, Ordering::Relaxed);
         self.rejected.fetch_add(rejected as u64, Ordering::Relaxed);
+        if read + written + rejected > 0 {
+            self.signs().note(now(), read as u64, written as u64, rejected as u64);
+        }
+    }
+
+    pub(super) fn signs(&self) -> MutexGuard<'_, Signs> {
+        lock(&self.signs)
+    }
+
+    pub(super) fn places(&self) -> Vec<(String, u64)> {
+        lock(&self.places).clone()
+    }
+
+    pub(super) fn set_places(&self, places: Vec<(String, u64)>) {
+        *lock(&self.places) = places;
     }
 }
 
@@ -123,6 +144,8 @@ pub enum Event {
 }
 
 pub(super) struct Registry {
+    pub watch: Arc<Watch>,
+    pub watchers: Mutex<Watchers>,
     listeners: Vec<Arc<dyn Listener>>,
     contents: Mutex<Contents>,
 }
@@ -151,13 +174,15 @@ impl Drop for Registration {
 
 impl Registry {
     pub(super) fn new(listeners: Vec<Arc<dyn Listener>>) -> Arc<Self> {
-        Arc::new(Self { listeners, contents: Mutex::default() })
+        let (watch, watchers, contents) = Default::default();
+        Arc::new(Self { watch, watchers, listeners, contents })
     }
 
     /// Adds a persistent query, or replaces the one with its id.
     pub(super) fn put(&self, query: QueryDescription) {
         let mut contents = lock(&self.contents);
         let old = contents.remove(&query.id);
+        self.watch.enter(&query.id, &query.statement, &query.topics);
         contents.insert(query.clone());
         drop(contents);
         self.notify(if old.is_some() { Event::Replaced } else { Event::Created }, &query);
@@ -177,6 +202,11 @@ impl Registry {
         if contents.queues.len() >= most {
             let message = format!("{most} queries are open, which is the limit; close one first");
             return Err(Error::new(ErrorKind::TooManyQueries, message));
+        }
+        // A pull query on tables is over too soon to be worth an entry.
+        if query.query_type != QueryType::TablePull {
+            self.watch.enter(&query.id, &query.statement, &query.topics);
+            queue.report_to(&self.watch, self.watch.add_client(&query.id, &query.sources));
         }
         contents.queues.insert(query.id.clone(), queue);
         contents.insert(query.clone());
@@ -199,7 +229,10 @@ impl Registry {
 
     pub(super) fn remove(&self, id: &str) {
         let removed = lock(&self.contents).remove(id);
-        removed.inspect(|query| self.notify(Event::Removed, query));
+        if let Some(query) = removed {
+            self.watch.exit(id);
+            self.notify(Event::Removed, &query);
+        }
     }
 
     /// Ends a client's query. False if `id` is not one.
@@ -237,6 +270,11 @@ impl Registry {
                 queue.poke();
             }
         }
+    }
+
+    /// The rows that the client of the query `id` has yet to read.
+    pub(super) fn waiting_rows(&self, id: &str) -> usize {
+        lock(&self.contents).queues.get(id).map_or(0, |queue| queue.waiting_rows())
     }
 
     pub(super) fn describe(&self, id: &str) -> Option<QueryDescription> {

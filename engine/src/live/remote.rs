@@ -103,6 +103,14 @@ impl Feed {
         }
     }
 
+    /// The place of the next frame of each topic, if they are in the log.
+    pub(super) fn places(&self) -> Vec<u64> {
+        match self {
+            Self::Log(cursors) => cursors.iter().map(Cursor::place).collect(),
+            Self::Remote(_) => Vec::new(),
+        }
+    }
+
     /// After a slice that was empty, waits as [`Queue::wait_for_input`] does.
     pub(super) fn wait(&self, queue: &Queue, timeout: Duration) -> bool {
         match self {

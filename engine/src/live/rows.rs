@@ -3,7 +3,7 @@
 //! It holds batches, which taps share without copying. A row becomes values only when it is read.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use millrace_columns::{Batch, Flags, Value};
@@ -12,6 +12,7 @@ use millrace_plans::SqlType;
 use super::registry::Registration;
 use super::{Error, ErrorKind, QueryType};
 use crate::signal::lock;
+use crate::watch::{QueueEvent, Watch};
 
 /// The results of a SELECT or a PRINT. Dropping this frees the query.
 pub struct Rows {
@@ -137,6 +138,8 @@ pub(super) struct Queue {
     capacity: usize,
     state: Mutex<State>,
     changed: Condvar,
+    /// Where its events go, and the opid that stands for it there.
+    watch: OnceLock<(Arc<Watch>, i32)>,
 }
 
 #[derive(Default)]
@@ -149,13 +152,34 @@ struct State {
     on_ready: Option<Arc<dyn Fn() + Send + Sync>>,
     /// The producer's input has grown since it last waited.
     is_poked: bool,
+    /// The client found nothing when it last asked.
+    is_starved: bool,
 }
 
 impl Queue {
     pub(super) fn new(keeps_tombstones: bool, limit: Option<u64>, capacity: usize) -> Arc<Self> {
         let end = (limit == Some(0)).then_some(End::LimitReached);
         let state = Mutex::new(State { remaining: limit, end, ..State::default() });
-        Arc::new(Self { keeps_tombstones, capacity, state, changed: Condvar::new() })
+        Arc::new(Self {
+            keeps_tombstones,
+            capacity,
+            state,
+            changed: Condvar::new(),
+            watch: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn report_to(&self, watch: &Arc<Watch>, opid: i32) {
+        self.watch.get_or_init(|| (watch.clone(), opid));
+    }
+
+    /// The watch wakes queues under its own lock, so this must be called without theirs.
+    fn report(&self, kind: QueueEvent, rows: usize) {
+        self.watch.get().inspect(|(watch, opid)| watch.queue_event(*opid, kind, rows));
+    }
+
+    pub(super) fn waiting_rows(&self) -> usize {
+        lock(&self.state).rows
     }
 
     /// Adds `batch` once there is room. If there is none within `patience`, cuts the client off.
@@ -177,6 +201,9 @@ impl Queue {
             return 0;
         }
         let is_full = |state: &mut State| state.end.is_none() && state.rows >= capacity;
+        if is_full(&mut lock(&self.state)) {
+            self.report(QueueEvent::Refusal, batch.len());
+        }
         let mut state = self.wait_while(patience, is_full);
         if state.end.is_some() {
             return 0;
@@ -195,6 +222,9 @@ impl Queue {
             state.batches.push_back(if len < batch.len() { batch.slice(0, len) } else { batch });
         }
         self.announce(state);
+        if len > 0 {
+            self.report(QueueEvent::Enqueue, len);
+        }
         len
     }
 
@@ -226,11 +256,22 @@ impl Queue {
 
     fn pop(&self, timeout: Duration) -> Result<Batch, Option<End>> {
         let mut state = self.wait_while(timeout, |state| state.rows == 0 && state.end.is_none());
-        let batch = state.batches.pop_front().ok_or_else(|| state.end.clone())?;
+        let is_empty = state.batches.is_empty();
+        let was_starved = std::mem::replace(&mut state.is_starved, is_empty);
+        let Some(batch) = state.batches.pop_front() else {
+            let end = state.end.clone();
+            drop(state);
+            if end.is_none() && !was_starved {
+                self.report(QueueEvent::Nothing, 0);
+            }
+            return Err(end);
+        };
         if state.rows >= self.capacity {
             self.changed.notify_all();
         }
         state.rows -= batch.len();
+        drop(state);
+        self.report(QueueEvent::Dequeue, batch.len());
         Ok(batch)
     }
 

@@ -21,12 +21,13 @@ use crate::Emit;
 use crate::rejects::{Rejecter, Rejection};
 use crate::signal::lock;
 use crate::source::ReadSource;
+use crate::watch::{Probe, Site};
 
 /// How often a worker that waits for its peers checks that they are alive.
 const PATIENCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Runtime {
-    orders: Vec<Sender<Order>>,
+    orders: Vec<Arc<Sender<Order>>>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -37,6 +38,7 @@ pub(super) struct Share<'a> {
     pub worker: &'a mut Worker,
     queries: HashMap<String, (Dataflow, Arc<TopicCodec>)>,
     has_panicked: &'a AtomicBool,
+    probe: Probe,
 }
 
 /// What some queries are to do in one epoch.
@@ -74,13 +76,20 @@ pub(super) struct Produced {
 }
 
 impl Runtime {
-    pub(super) fn start(workers: usize) -> Result<Self, Error> {
+    pub(super) fn start(workers: usize, site: Arc<Site>) -> Result<Self, Error> {
         let (orders, inboxes): (Vec<_>, Vec<_>) = (0..workers).map(|_| mpsc::channel()).unzip();
         let inboxes: Vec<_> = inboxes.into_iter().map(|inbox| Mutex::new(Some(inbox))).collect();
+        let orders: Vec<Arc<Sender<Order>>> = orders.into_iter().map(Arc::new).collect();
+        let wakers: Vec<_> = orders.iter().map(Arc::downgrade).collect();
         let has_panicked = AtomicBool::new(false);
         let serve = move |worker: &mut Worker| {
             let inbox: Option<mpsc::Receiver<Order>> = lock(&inboxes[worker.index()]).take();
-            let mut share = Share { worker, queries: HashMap::new(), has_panicked: &has_panicked };
+            let orders = wakers[worker.index()].clone();
+            let report = |share: &mut Share| share.probe.report(share.worker);
+            let wake = move || drop(orders.upgrade().map(|orders| orders.send(Box::new(report))));
+            let probe = site.probe(worker, wake);
+            let mut share =
+                Share { worker, queries: HashMap::new(), has_panicked: &has_panicked, probe };
             inbox.into_iter().flatten().for_each(|order| order(&mut share));
         };
         let thread = thread::Builder::new().spawn(move || drop(run_workers(workers, serve)));
@@ -99,9 +108,14 @@ impl Runtime {
         work: F,
     ) -> impl FnOnce() -> Option<Vec<T>> + use<T, F> {
         let work = Arc::new(work);
-        let send = |orders: &Sender<Order>| {
+        let send = |orders: &Arc<Sender<Order>>| {
             let (work, (done, reply)) = (work.clone(), mpsc::channel());
-            drop(orders.send(Box::new(move |share: &mut Share| drop(done.send(work(share))))));
+            drop(orders.send(Box::new(move |share: &mut Share| {
+                share.probe.begin();
+                let result = work(share);
+                share.probe.report(share.worker);
+                drop(done.send(result));
+            })));
             reply
         };
         let replies: Vec<_> = self.orders.iter().map(send).collect();

@@ -106,6 +106,7 @@ impl Sequencer {
             shared.progress().statistics.replayed_entries += 1;
         }
         shared.mirrors.state().applied = journal.range().end;
+        machine.start_watching();
         let checkpointed = (applied.end, Instant::now());
         Ok(Self { shared, inbox, journal, machine, store: Some(store), writer: None, checkpointed })
     }

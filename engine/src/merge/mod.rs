@@ -175,6 +175,12 @@ impl<'a> Merger<'a> {
         }
     }
 
+    /// True if records are ready, and must wait until an epoch has been written.
+    pub(crate) fn is_full(&self) -> bool {
+        let State { in_flight, lanes, .. } = &*lock(&self.state);
+        in_flight.len() >= EPOCHS_IN_FLIGHT * self.workers && lanes.iter().any(Lane::has_records)
+    }
+
     /// The epochs in flight before `frontier`.
     pub(crate) fn cuts_before(&self, frontier: Epoch) -> Vec<Arc<Cut>> {
         let state = lock(&self.state);

@@ -50,8 +50,11 @@ pub(super) fn show(
             )
         }
         Listing::Queries if extended => {
-            let all: Json =
-                engine.queries().iter().map(|query| queries::describe(query, catalog)).collect();
+            let all: Json = engine
+                .queries()
+                .iter()
+                .map(|query| queries::describe(query, catalog, engine))
+                .collect();
             Entity("query_descriptions", json!({"queryDescriptions": all}))
         }
         Listing::Queries => {

@@ -95,7 +95,7 @@ fn answer(command: &Command, session: &Session, engine: &Engine) -> Result<Entit
             .or_else(|| {
                 engine.queries().into_iter().find(|query| query.id.eq_ignore_ascii_case(&id.text))
             })
-            .map(|query| explanation(queries::describe(&query, catalog)))
+            .map(|query| explanation(queries::describe(&query, catalog, engine)))
             .ok_or_else(|| missing("query", &id.text)),
         Command::CreateConnector { .. } | Command::DropConnector { .. } => Err(no_connectors()),
         Command::ExplainStatement(_)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use millrace_compiler::Catalog;
-use millrace_engine::live::{QueryDescription, QueryState, QueryType};
+use millrace_engine::live::{Engine, QueryDescription, QueryState, QueryType};
 use millrace_plans::{Query, QueryKind, Source, explain};
 use serde_json::{Value as Json, json};
 
@@ -27,9 +27,9 @@ pub(super) fn list(queries: &[QueryDescription], catalog: &Catalog) -> Json {
 }
 
 /// A query that is running.
-pub(super) fn describe(query: &QueryDescription, catalog: &Catalog) -> Json {
+pub(super) fn describe(query: &QueryDescription, catalog: &Catalog, engine: &Engine) -> Json {
     let mut description = outline(query.query.as_deref(), sink(query, catalog));
-    let counters = &query.counters;
+    let (counters, status) = (&query.counters, engine.status_of(query));
     for (field, value) in [
         ("id", json!(query.id)),
         ("statementText", json!(query.statement)),
@@ -37,6 +37,8 @@ pub(super) fn describe(query: &QueryDescription, catalog: &Catalog) -> Json {
         ("sinks", json!(query.sink.as_slice())),
         ("queryType", json!(type_name(query.query_type))),
         ("state", json!(state_name(&query.state))),
+        ("status", json!(status.name)),
+        ("reason", json!(status.reason)),
         ("queryErrors", errors(&query.state)),
         ("runtime", json!(if query.is_dedicated { "dedicated" } else { "shared" })),
         ("catchingUp", json!(query.state == QueryState::CatchingUp)),

@@ -84,6 +84,7 @@ impl Machine {
 
     pub(super) fn reroute(&mut self) {
         self.routes = Routes::new(&self.queries);
+        self.rewatch();
         self.publish_lagging();
     }
 
@@ -108,7 +109,7 @@ impl Machine {
         if query.sink.is_some() && self.place_query(&query.id, &topics) {
             state = QueryState::CatchingUp;
         }
-        Ok(Standing { state, places, latest_time: None })
+        Ok(Standing { state, places, latest_time: None, observed: Default::default() })
     }
 
     /// Registers the query of `plan`, without a dataflow, in place of any with its id.
@@ -161,7 +162,8 @@ impl Machine {
         };
         let (runtime, emit) = (self.queries[id].runtime_id(), self.shared.config.emit);
         if !self.runtimes.contains_key(&runtime) {
-            self.runtimes.insert(runtime.clone(), Runtime::start(self.workers())?);
+            let site = self.shared.registry.watch.site(None);
+            self.runtimes.insert(runtime.clone(), Runtime::start(self.workers(), site)?);
             self.shared.progress().statistics.runtime_starts += 1;
         }
         if prepared.idle_timeout.is_some() {

@@ -8,6 +8,7 @@ mod mirror;
 mod processing_log;
 mod propagate;
 mod snapshot;
+mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use millrace_compiler::Session;
 use millrace_plans::{Query, Source};
 use serde::{Deserialize, Serialize};
 pub(super) use snapshot::{Saved, Snapshot};
+pub(super) use watchers::{Observation, Watchers};
 
 use super::dataflow::Prepared;
 use super::journal::{Action, Control, Entry};
@@ -72,6 +74,8 @@ struct Standing {
     places: BTreeMap<String, u64>,
     /// The greatest event time or tick that it has had.
     latest_time: Option<i64>,
+    #[serde(default)]
+    observed: watchers::Observed,
 }
 
 /// Which way records flow between topics.
@@ -102,6 +106,7 @@ impl Machine {
                 Ok(())
             }
             Entry::Control(Control::CatchUp { query, records }) => self.catch_up(&query, records),
+            Entry::Control(Control::Observe(observation)) => self.observe(observation),
             Entry::Control(Control::Tick { query, time }) => self.tick(&query, time),
             Entry::Control(Control::Command { status, action }) => {
                 self.perform(action)?;
@@ -138,7 +143,9 @@ impl Machine {
         let catch_up = |id: &String| Control::CatchUp { query: id.clone(), records: slice_records };
         let behind = self.behind.iter().filter(|id| !self.has_backlog(id));
         let mut controls: Vec<_> = behind.map(catch_up).collect();
-        let mut waits = Vec::new();
+        self.behind.iter().for_each(|id| self.show_places(id));
+        let (observations, mut waits) = self.observations();
+        controls.extend(observations.into_iter().map(Control::Observe));
         for id in &self.timed {
             let Persistent { prepared, standing, last_input, .. } = &self.queries[id];
             let timeout = prepared.as_ref().and_then(|prepared| prepared.idle_timeout);
@@ -174,6 +181,7 @@ impl Machine {
             _ => self.behind.remove(id),
         };
         self.persistent(id).standing.state = state;
+        self.show_places(id);
         if has_changed {
             self.publish_lagging();
         }

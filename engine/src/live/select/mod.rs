@@ -10,6 +10,7 @@ mod pull;
 mod push;
 mod ranges;
 mod tap;
+mod transient;
 mod view;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,7 +21,7 @@ pub(super) use lookup::Lookups;
 use millrace_columns::Batch;
 use millrace_compiler::ast::{Command, StatementKind};
 use millrace_compiler::{Outcome, Session, split};
-use millrace_plans::{Query, Select, SourceKind};
+use millrace_plans::{Query, Select, SourceKind, Tcq};
 pub(super) use tap::Taps;
 pub(super) use view::Views;
 
@@ -151,10 +152,15 @@ impl Opening {
             is_dedicated: false,
             counters: counters.clone(),
         };
-        let registration = shared.registry.open(description, queue.clone(), limits.open_queries)?;
+        // An engine that has failed opens no query, but it can still be asked why.
+        let is_inquest = query_type == QueryType::TablePull
+            && description.topics.iter().all(|topic| Tcq::on_topic(topic).is_some())
+            && shared.failure().is_some();
+        let register = || shared.registry.open(description, queue.clone(), limits.open_queries);
+        let registration = (!is_inquest).then(register).transpose()?;
         let header = Header { query_id: id.clone(), query_type, columns, consistency_token: token };
         let mut rows = Rows::new(header, queue.clone());
-        rows.registration = Some(registration);
+        rows.registration = registration;
         Ok((rows, Client { id, queue, shown, counters }))
     }
 }

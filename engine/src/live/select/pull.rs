@@ -10,14 +10,15 @@ use millrace_plans::SourceKind;
 
 use super::lookup::Lookup;
 use super::pipeline::Pipeline;
-use super::push::Transient;
 use super::ranges::key_ranges;
+use super::transient::Transient;
 use super::view::View;
 use super::{Client, Selection};
 use crate::Emit;
 use crate::live::dataflow::Prepared;
 use crate::live::remote::{Feed, Span};
 use crate::live::shared::{Catalog, Shared};
+use crate::live::watching::present_rows;
 use crate::live::{End, Error, QueryType, Request, Rows};
 
 const TOKEN_PREFIX: &str = "epoch-";
@@ -29,9 +30,12 @@ pub(super) fn start(selection: Selection, catalog: &Catalog) -> Result<Rows, Err
     let wants_token =
         session.settings().flag("ksql.query.pull.consistency.token.enabled") == Some(true);
     let (mut tables, mut views, mut streams) = (Vec::new(), Vec::new(), Vec::new());
+    let mut built_in = Vec::new();
     for (index, reading) in sources.iter().enumerate() {
         let source = &reading.reader.source;
-        if source.kind == SourceKind::Table {
+        if let Some(tcq) = reading.reader.tcq() {
+            built_in.push((index, present_rows(shared, tcq)));
+        } else if source.kind == SourceKind::Table {
             tables.push(index);
             views.push(shared.views.get(shared, session, &reading.reader)?);
         } else {
@@ -39,7 +43,17 @@ pub(super) fn start(selection: Selection, catalog: &Catalog) -> Result<Rows, Err
         }
     }
 
-    if let ([view], [], []) = (&views[..], &streams[..], &select.order[..])
+    if let ([reading], [(_, batches)], []) = (&sources[..], &built_in[..], &select.order[..])
+        && let Some(pipeline) = Pipeline::new(&select.query, &reading.reader.source)
+    {
+        let (rows, client) =
+            selection.open(QueryType::TablePull, token(wants_token, shared.epoch()))?;
+        let results = batches.iter().map(|batch| pipeline.run(batch.clone()).0);
+        results.for_each(|result| client.queue.fill(result.select(&client.shown)));
+        client.queue.end(End::Completed);
+        return Ok(rows);
+    }
+    if let ([view], [_], []) = (&views[..], &sources[..], &select.order[..])
         && let source = &sources[0].reader.source
         && let Some(pipeline) = Pipeline::new(&select.query, source)
     {
@@ -68,10 +82,11 @@ pub(super) fn start(selection: Selection, catalog: &Catalog) -> Result<Rows, Err
     let (streams, spans): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
     let streams = (streams, Feed::open(shared, &spans)?);
     let (rows, client) = selection.open(query_type, token(wants_token, epoch))?;
-    let tables = tables.into_iter().zip(snapshots).collect();
+    let mut tables: Vec<_> = tables.into_iter().zip(snapshots).chain(built_in).collect();
+    tables.sort_by_key(|(at, _)| sources[*at].reader.source.kind == SourceKind::Stream);
     client.spawn(shared, move |shared, client| {
         let pull = Pull { shared, client };
-        Transient::run(&prepared, client, Emit::Final, |dataflow| {
+        Transient::run(shared, &prepared, client, Emit::Final, |dataflow| {
             pull.run(dataflow, tables, streams, epoch)
         })
     })?;
@@ -125,7 +140,7 @@ impl Pull<'_> {
             }
         }
         while queue.ending().is_none() {
-            let slice = feed.next(epoch)?;
+            let slice = dataflow.read(&mut feed, &sources, epoch)?;
             if slice.iter().all(|frame| frame.len() == 0) {
                 self.take(dataflow.finish()?);
                 break;

@@ -5,6 +5,7 @@ mod queries;
 mod recovery;
 mod selects;
 mod statements;
+mod watching;
 
 use std::path::PathBuf;
 use std::time::Duration;
