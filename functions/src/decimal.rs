@@ -50,6 +50,7 @@ pub(crate) fn fit(number: &BigDecimal, shape: Shape) -> Result<BigDecimal, Strin
     let whole_digits = |number: &BigDecimal| {
         (number.digits() as i64).saturating_sub(number.fractional_digit_count())
     };
+    pay_for([number], shape)?;
     let scale = i64::from(shape.scale);
     // These two tests come first so that an exponent such as 1e999999999 is never expanded.
     if number.is_zero() || whole_digits(number) < -scale {
@@ -59,6 +60,24 @@ pub(crate) fn fit(number: &BigDecimal, shape: Shape) -> Result<BigDecimal, Strin
     (fits(number).then(|| number.with_scale_round(scale, RoundingMode::HalfUp)))
         .filter(|rounded| rounded.is_zero() || fits(rounded))
         .ok_or_else(|| overflow(number, shape))
+}
+
+/// The room that the digits take.
+pub(crate) fn bytes(number: &BigDecimal) -> usize {
+    number.as_bigint_and_scale().0.bits() as usize / 8
+}
+
+/// Spends what it takes to make a result of this shape from `numbers`. That grows with the square
+/// of their digits, and is nothing for the decimals of everyday use.
+pub(crate) fn pay_for<const N: usize>(
+    numbers: [&BigDecimal; N],
+    shape: Shape,
+) -> Result<(), String> {
+    let length = numbers.map(bytes).iter().sum::<usize>() + shape.scale as usize / 2;
+    match length.saturating_mul(length) >> 12 {
+        0 => Ok(()),
+        steps => crate::budget::spend(steps),
+    }
 }
 
 pub(crate) fn overflow(number: impl std::fmt::Display, shape: Shape) -> String {

@@ -14,13 +14,15 @@ use millrace_columns::{Value, list_column, struct_column};
 use millrace_plans::SqlType;
 
 use super::{Date, Declared, Generic, MAX_VALUE_BYTES, Map, Time, Timestamp};
+use crate::budget::{self, BYTES_PER_STEP};
 use crate::decimal;
 use crate::eval::Rows;
 use crate::signature::Pattern;
 
-/// The most elements that the arrays or maps of one batch's column may have in all.
+/// The greatest weight that the arrays or maps of one batch's column may have in all.
 pub(crate) const MAX_COLUMN_ELEMENTS: usize = 1 << 25;
-pub(crate) const TOO_MANY_ELEMENTS: &str = "the results have too many elements";
+pub(crate) const TOO_LARGE: &str =
+    "the results for one batch of rows are too large; make them smaller or use smaller batches";
 
 /// The most bytes that the STRING or BYTES results of one batch may have in all.
 const MAX_COLUMN_BYTES: usize = 1 << 30;
@@ -102,6 +104,7 @@ impl<B: Builder> Builder for Bounded<B> {
     }
 
     fn build(self) -> ArrayRef {
+        budget::charge(self.bytes / BYTES_PER_STEP);
         self.builder.build()
     }
 }
@@ -113,9 +116,9 @@ macro_rules! bounded_outputs {
 
             #[inline]
             fn append_to(self, column: &mut Self::Builder) -> Result<(), String> {
-                check_length(self.len())?;
+                check_built(self.len())?;
                 if column.bytes + self.len() > MAX_COLUMN_BYTES {
-                    return Err("the results for this batch of rows are too long".to_owned());
+                    return Err(discarded(self.len() / BYTES_PER_STEP));
                 }
                 column.bytes += self.len();
                 column.builder.append_value(&*self);
@@ -156,14 +159,65 @@ pub(crate) fn check_length(bytes: usize) -> Result<(), String> {
     Ok(())
 }
 
+/// Fails if `parts`, with so many bytes between them, would be too long to make.
+#[inline]
+pub(crate) fn check_joined(
+    parts: &[Option<impl AsRef<[u8]>>],
+    between: usize,
+) -> Result<(), String> {
+    let lengths = parts.iter().flatten().map(|part| part.as_ref().len() + between);
+    check_length(lengths.sum::<usize>().saturating_sub(between))
+}
+
+/// Like [`check_length`], for a value that is built already. That work counts though it is lost.
+#[inline]
+pub(crate) fn check_built(bytes: usize) -> Result<(), String> {
+    check_length(bytes).inspect_err(|_| budget::charge(bytes / BYTES_PER_STEP))
+}
+
+/// The failure of a value for which its column has no room.
+#[cold]
+fn discarded(weight: usize) -> String {
+    budget::charge(weight);
+    TOO_LARGE.to_owned()
+}
+
+/// What [`crate::weight`] gives for a column of `value` alone.
+pub(crate) fn value_weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() / BYTES_PER_STEP,
+        Value::Bytes(bytes) => bytes.len() / BYTES_PER_STEP,
+        Value::Decimal(number) => decimal::bytes(number) / BYTES_PER_STEP,
+        Value::Array(elements) => elements.iter().map(|value| 1 + value_weight(value)).sum(),
+        Value::Map(entries) => {
+            entries.iter().map(|(key, value)| 1 + value_weight(key) + value_weight(value)).sum()
+        }
+        Value::Struct(fields) => fields.iter().map(value_weight).sum(),
+        _ => 0,
+    }
+}
+
 pub(crate) struct ValueBuilder {
     ty: SqlType,
     values: Vec<Value>,
+    weight: usize,
+}
+
+impl ValueBuilder {
+    fn push(&mut self, value: Value) -> Result<(), String> {
+        let weight = value_weight(&value);
+        if self.weight + weight > MAX_COLUMN_ELEMENTS {
+            return Err(discarded(weight));
+        }
+        self.weight += weight;
+        self.values.push(value);
+        Ok(())
+    }
 }
 
 impl Builder for ValueBuilder {
     fn start(ty: &SqlType, capacity: usize) -> Self {
-        Self { ty: ty.clone(), values: Vec::with_capacity(capacity) }
+        Self { ty: ty.clone(), values: Vec::with_capacity(capacity), weight: 0 }
     }
 
     fn push_null(&mut self) {
@@ -171,6 +225,7 @@ impl Builder for ValueBuilder {
     }
 
     fn build(self) -> ArrayRef {
+        budget::charge(self.weight);
         Value::column(&self.ty, &self.values)
     }
 }
@@ -179,8 +234,7 @@ impl<const NAME: char> Output for Generic<NAME> {
     type Builder = ValueBuilder;
 
     fn append_to(self, builder: &mut ValueBuilder) -> Result<(), String> {
-        builder.values.push(self.0);
-        Ok(())
+        builder.push(self.0)
     }
 }
 
@@ -189,8 +243,7 @@ impl Output for BigDecimal {
     type Builder = ValueBuilder;
 
     fn append_to(self, builder: &mut ValueBuilder) -> Result<(), String> {
-        builder.values.push(Value::Decimal(decimal::fit(&self, decimal::Shape::of(&builder.ty))?));
-        Ok(())
+        builder.push(Value::Decimal(decimal::fit(&self, decimal::Shape::of(&builder.ty))?))
     }
 }
 
@@ -244,7 +297,7 @@ impl<Elements: Builder> ListBuilder<Elements> {
         push: impl Fn(X, &mut Elements) -> Result<(), String>,
     ) -> Result<(), String> {
         if self.count + items.len() > MAX_COLUMN_ELEMENTS {
-            return Err(TOO_MANY_ELEMENTS.to_owned());
+            return Err(discarded(items.len()));
         }
         for item in items {
             self.count += 1;
@@ -270,6 +323,7 @@ impl<Elements: Builder> Builder for ListBuilder<Elements> {
     }
 
     fn build(mut self) -> ArrayRef {
+        budget::charge(self.count);
         let offsets = OffsetBuffer::new(self.offsets.into());
         list_column(offsets, self.elements.build(), self.nulls.finish())
     }

@@ -5,7 +5,8 @@ use millrace_columns::{null_column, unread_column};
 
 use super::node::Node;
 use super::{Rows, Vector, take, weight};
-use crate::declare::{MAX_COLUMN_ELEMENTS, TOO_MANY_ELEMENTS};
+use crate::budget;
+use crate::declare::{MAX_COLUMN_ELEMENTS, TOO_LARGE};
 
 /// How many elements a body sees at once. This keeps its columns the size of a batch's.
 const MAX_CHUNK_ROWS: usize = 8_192;
@@ -13,8 +14,16 @@ const MAX_CHUNK_ROWS: usize = 8_192;
 /// How many elements of captured arrays and maps may be copied for one chunk.
 const MAX_CHUNK_WEIGHT: usize = 1 << 22;
 
+/// Reading an element, or passing it through one part of the body, costs less than building one.
+const READS_PER_STEP: usize = 8;
+
+/// What each part of the body costs however short the chunk is, in elements.
+const CHUNK_OVERHEAD: usize = 64;
+
 pub(super) struct LambdaNode {
     pub body: Node,
+    /// The number of parts in the body.
+    pub size: usize,
     /// The slots outside the lambda that its body reads.
     pub captures: Vec<usize>,
     /// How many slots there are outside it. Its parameters follow them.
@@ -42,10 +51,11 @@ impl Closure<'_> {
             let params = params.iter().map(|param| param.slice(start, chunk.len()));
             let result = rows.for_elements(chunk, |rows| self.evaluate(params, chunk, rows));
             total_weight += result.weight(chunk.len());
-            if total_weight > MAX_COLUMN_ELEMENTS {
+            if total_weight > MAX_COLUMN_ELEMENTS || budget::is_spent() {
+                let cause = if budget::is_spent() { budget::SPENT } else { TOO_LARGE };
                 let rest = &parents[start..];
                 for row in rest.chunk_by(u32::eq).map(|run| run[0] as usize) {
-                    rows.fail(row, TOO_MANY_ELEMENTS.to_owned());
+                    rows.fail(row, cause.to_owned());
                 }
                 results.push(null_column(&self.node.body.ty, rest.len()));
                 break;
@@ -63,13 +73,16 @@ impl Closure<'_> {
         parents: &[u32],
         elements: &mut Rows<'_>,
     ) -> Vector {
-        let LambdaNode { body, captures, outer_slots } = self.node;
+        let LambdaNode { body, size, captures, outer_slots } = self.node;
         let indexes = UInt32Array::from(parents.to_vec());
         let mut slots = vec![unread_column(parents.len()); *outer_slots];
         for &slot in captures {
             slots[slot] = take(&self.slots[slot], &indexes);
         }
         slots.extend(params);
+        let given = captures.iter().copied().chain(*outer_slots..slots.len());
+        let read: usize = given.map(|slot| weight(&slots[slot], 0..parents.len())).sum();
+        budget::charge((read + size * (parents.len() + CHUNK_OVERHEAD)) / READS_PER_STEP);
         body.evaluate(&slots, elements)
     }
 

@@ -22,11 +22,11 @@ use millrace_plans::{Column, Expr, OnNull, SqlType, TableCall};
 pub(crate) use elements::Elements;
 pub(crate) use lambda::Closure;
 use node::Node;
-pub use vector::Failure;
-pub(crate) use vector::{Operand, Rows, Vector, boolean_column, gather, mask_nulls, take, weight};
+pub use vector::{Failure, weight};
+pub(crate) use vector::{Operand, Rows, Vector, boolean_column, gather, mask_nulls, take};
 
-use crate::operators;
 use crate::registry::find_function;
+use crate::{operators, with_budget};
 
 /// An expression that has been type-checked and is ready to run.
 pub struct Evaluator(Node);
@@ -51,7 +51,8 @@ impl Evaluator {
         failures: &mut Vec<Failure>,
     ) -> ArrayRef {
         let known = failures.len();
-        let result = self.0.evaluate_or_null(columns, &mut Rows::new(len, failures));
+        let result =
+            with_budget(len, || self.0.evaluate_or_null(columns, &mut Rows::new(len, failures)));
         failures[known..].sort_by_key(|failure| failure.row);
         result.to_column(len)
     }

@@ -3,14 +3,14 @@
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_buffer::NullBuffer;
-use millrace_columns::struct_column;
+use millrace_columns::{null_column, struct_column};
 use millrace_plans::{OnNull, SqlType};
 
 use super::lambda::{Closure, LambdaNode};
 use super::{Call, Operand, Rows, Vector, boolean_column, logic, mask_nulls};
-use crate::cast;
 use crate::declare::Preparation;
 use crate::registry::Kernel;
+use crate::{budget, cast};
 
 pub(super) struct Node {
     pub ty: SqlType,
@@ -99,6 +99,10 @@ impl CallNode {
                 rows.fail_nulls(&vector, &self.name);
             }
             operands.push(Operand { vector, ty: &arg.ty, prepared: prepared.as_ref() });
+        }
+        if budget::is_spent() {
+            rows.fail_from(0, budget::SPENT);
+            return null_column(result, rows.len());
         }
         let lambdas: Vec<_> = self.lambdas.iter().map(|node| Closure { node, slots }).collect();
         let call = Call { name: &self.name, operands: &operands, lambdas: &lambdas, result };

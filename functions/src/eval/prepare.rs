@@ -13,9 +13,9 @@ use super::node::{CallNode, Kind, Node};
 use super::{Rows, weight};
 use crate::registry::{FunctionKind, find_function};
 use crate::signature::ArgumentType;
-use crate::{cast, operators};
+use crate::{cast, operators, with_budget};
 
-/// The most elements that a folded constant may hold: it may be repeated for each row of a batch.
+/// The greatest weight of a folded constant: it may be repeated for each row of a batch.
 const MAX_CONSTANT_WEIGHT: usize = 512;
 
 pub(super) fn expression(expr: &Expr, input: &[Column]) -> Result<Node, String> {
@@ -208,15 +208,19 @@ impl<'a> Frame<'a> {
     fn lambda(&mut self, params: &'a [Column], body: &'a Expr) -> Result<LambdaNode, String> {
         let (outer_params, earlier_reads) = (self.params.len(), self.reads.len());
         self.params.extend(params);
-        let body = self.node(body)?;
+        let (size, body) = (size(body), self.node(body)?);
         self.params.truncate(outer_params);
         let outer_slots = self.input.len() + outer_params;
         let mut captures = self.reads[earlier_reads..].to_vec();
         captures.retain(|slot| *slot < outer_slots);
         captures.sort_unstable();
         captures.dedup();
-        Ok(LambdaNode { body, captures, outer_slots })
+        Ok(LambdaNode { body, size, captures, outer_slots })
     }
+}
+
+fn size(expr: &Expr) -> usize {
+    1 + expr.operands().into_iter().map(size).sum::<usize>()
 }
 
 /// Computes a node whose operands are all constant. One that fails is left to fail for each row.
@@ -238,7 +242,7 @@ fn fold(node: Node) -> Node {
         return node;
     }
     let mut failures = Vec::new();
-    let value = node.evaluate(&[], &mut Rows::new(1, &mut failures)).array;
+    let value = with_budget(1, || node.evaluate(&[], &mut Rows::new(1, &mut failures)).array);
     if failures.is_empty() && weight(&value, 0..1) <= MAX_CONSTANT_WEIGHT {
         Node { ty: node.ty, kind: Kind::Constant(value) }
     } else {

@@ -9,7 +9,11 @@ use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use millrace_columns::Value;
 use millrace_plans::SqlType;
 
+use crate::budget::{self, BYTES_PER_STEP};
 use crate::declare::Preparation;
+
+/// The cost of an element's failure, each of which may be kept and reported.
+const STEPS_PER_FAILURE: usize = 64;
 
 /// A row for which an expression has no value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,8 +107,16 @@ pub(crate) fn boolean_column(values: BooleanBuffer, nulls: Option<NullBuffer>) -
     Arc::new(BooleanArray::new(values, nulls))
 }
 
-/// How many elements some rows hold, at all depths: what it costs to copy them.
-pub(crate) fn weight(column: &ArrayRef, rows: Range<usize>) -> usize {
+/// What it costs to copy some rows: their elements at all depths, and their text in steps.
+///
+/// Text counts even though a column may only point to it, since whatever reads it or writes it out
+/// pays for each copy.
+pub fn weight(column: &ArrayRef, rows: Range<usize>) -> usize {
+    let text = column.as_string_view_opt().map(|text| text.views());
+    if let Some(views) = text.or(column.as_binary_view_opt().map(|bytes| bytes.views())) {
+        // A view starts with its length.
+        return views[rows].iter().map(|view| *view as u32 as usize / BYTES_PER_STEP).sum();
+    }
     if let Some(list) = column.as_list_opt::<i32>() {
         let offsets = list.value_offsets();
         let elements = offsets[rows.start] as usize..offsets[rows.end] as usize;
@@ -162,14 +174,32 @@ impl<'a> Rows<'a> {
         is_set(&self.live, row)
     }
 
-    /// Reports the row's failure and drops it, if it is live.
+    /// Reports the row's failure and drops it, if it is live. If the budget is spent, the rows
+    /// after it go too, which ends the loop of any kernel.
     #[cold]
     pub(crate) fn fail(&mut self, row: usize, message: String) {
         if self.is_live(row) {
-            self.live.resize(self.len.div_ceil(64), u64::MAX);
-            self.live[row / 64] &= !(1 << (row % 64));
-            self.failures.push(Failure { row, message });
+            self.drop_row(row, shortened(message));
+            if budget::is_spent() {
+                self.fail_from(row + 1, budget::SPENT);
+            }
         }
+    }
+
+    /// Fails every live row from `first` on.
+    #[cold]
+    pub(crate) fn fail_from(&mut self, first: usize, message: &str) {
+        for row in first..self.len {
+            if self.is_live(row) {
+                self.drop_row(row, message.to_owned());
+            }
+        }
+    }
+
+    fn drop_row(&mut self, row: usize, message: String) {
+        self.live.resize(self.len.div_ceil(64), u64::MAX);
+        self.live[row / 64] &= !(1 << (row % 64));
+        self.failures.push(Failure { row, message });
     }
 
     /// Fails the rows in which an operand of `operator` is NULL.
@@ -223,6 +253,7 @@ impl<'a> Rows<'a> {
         let wanted = |index: usize| self.is_live(parents[index] as usize);
         let result = elements.only(&BooleanBuffer::collect_bool(parents.len(), wanted), work);
         let live = elements.live;
+        budget::charge(failures.len() * STEPS_PER_FAILURE);
         for Failure { row: element, message } in failures {
             let row = parents[element] as usize;
             if !is_set(&live, element) {
@@ -233,6 +264,16 @@ impl<'a> Rows<'a> {
         }
         result
     }
+}
+
+/// A message may quote a value of any length. Its ends say what went wrong.
+fn shortened(message: String) -> String {
+    const KEPT: usize = 400;
+    if message.len() <= 3 * KEPT {
+        return message;
+    }
+    let [head, tail] = [KEPT, message.len() - KEPT].map(|at| message.floor_char_boundary(at));
+    format!("{}...{}", &message[..head], &message[tail..])
 }
 
 #[inline]

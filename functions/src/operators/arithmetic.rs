@@ -109,6 +109,10 @@ fn wide_decimals(
         let (Value::Decimal(a), Value::Decimal(b)) = (left.value(row), right.value(row)) else {
             continue;
         };
+        if let Err(cause) = crate::decimal::pay_for([&a, &b], Shape::of(ty)) {
+            rows.fail(row, cause);
+            continue;
+        }
         *result = Value::Decimal(match operator {
             Operator::Add => a + b,
             Operator::Subtract => a - b,

@@ -8,7 +8,7 @@ use arrow_buffer::OffsetBuffer;
 use millrace_columns::{Value, list_column, null_column, struct_column};
 use millrace_plans::SqlType;
 
-use crate::declare::{MAX_COLUMN_ELEMENTS, Reader, TOO_MANY_ELEMENTS, element_range};
+use crate::declare::{MAX_COLUMN_ELEMENTS, Reader, TOO_LARGE, element_range};
 use crate::eval::{Call, Elements, Operand, Rows, Vector, gather, take};
 use crate::order::Ordered;
 
@@ -51,9 +51,10 @@ fn construct(
     let (len, count) = (rows.len(), call.operands.len() / width);
     let inner: usize = call.operands.iter().map(|operand| operand.vector.weight(len)).sum();
     if len * count + inner > MAX_COLUMN_ELEMENTS {
-        (0..len).for_each(|row| rows.fail(row, TOO_MANY_ELEMENTS.to_owned()));
+        rows.fail_from(0, TOO_LARGE);
         return null_column(call.result, len);
     }
+    crate::budget::charge(len * count + inner);
     let column = |part: usize| {
         let operands = call.operands[part..].iter().step_by(width);
         let vectors: Vec<Vector> = operands.map(|operand| operand.vector.clone()).collect();

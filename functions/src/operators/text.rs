@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BooleanArray};
 use memchr::memmem::Finder;
 
+use crate::budget;
 use crate::declare::{Reader, text_column};
 use crate::eval::{Call, Rows};
 
@@ -30,7 +31,14 @@ pub(super) fn like(call: &Call<'_>, rows: &mut Rows<'_>) -> ArrayRef {
                 last = Some((source, LikePattern::new(source.0, escape.chars().next())));
             }
         }
-        Some(last.as_ref()?.1.matches(text))
+        let pattern = &last.as_ref()?.1;
+        if let steps @ 1.. = pattern.steps(text)
+            && let Err(cause) = budget::spend(steps)
+        {
+            rows.fail(row, format!("LIKE: {cause}"));
+            return None;
+        }
+        Some(pattern.matches(text))
     });
     Arc::new(results.collect::<BooleanArray>())
 }
@@ -59,6 +67,16 @@ impl LikePattern {
         }
         stretches.push(Stretch::new(current));
         Self(stretches)
+    }
+
+    /// The worst that matching can cost, if that is far more than reading `text`: a long stretch
+    /// with a `_` in it is tried at every place.
+    fn steps(&self, text: &str) -> usize {
+        const SHORT: usize = 64;
+        let [_, middle @ .., _] = &self.0[..] else { return 0 };
+        let slow = middle.iter().filter(|stretch| stretch.finder.is_none());
+        let longest = slow.map(|stretch| stretch.characters.len()).max().unwrap_or(0);
+        text.len() * (longest / SHORT)
     }
 
     fn matches(&self, text: &str) -> bool {

@@ -186,7 +186,7 @@ fn join<'a>(
             Some(Any { value, ty }) => text::write_value(&value, ty, out),
             None => out.push_str("null"),
         }
-        check_length(out.len())?;
+        check_built(out.len())?;
     }
     Ok(out)
 }

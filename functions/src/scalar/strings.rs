@@ -8,6 +8,7 @@ use millrace_columns::text;
 
 use super::bytes::{LOWER_HEX, write_hex};
 use super::splitting::Needle;
+use crate::budget::{self, BYTES_PER_STEP};
 use crate::declare::*;
 use crate::java::utf16;
 
@@ -93,16 +94,23 @@ scalar_functions! {
 
     /// Joins the values, and skips NULLs.
     #[example("CONCAT('mill', NULL, 'race')" => "'millrace'")]
-    fn concat<'a>(parts: Variadic<&str>, out: &'a mut String) -> &'a str {
+    fn concat<'a>(parts: Variadic<&str>, out: &'a mut String) -> Result<&'a str, String> {
+        check_joined(&parts, 0)?;
         out.extend(parts.into_iter().flatten());
-        out.as_str()
+        Ok(out.as_str())
     }
-    fn concat(parts: Variadic<&[u8]>) -> Vec<u8> { present(parts).concat() }
+    fn concat(parts: Variadic<&[u8]>) -> Result<Vec<u8>, String> {
+        check_joined(&parts, 0).map(|()| present(parts).concat())
+    }
 
     /// Joins the values with `separator` between them, and skips NULLs.
     #[example("CONCAT_WS('-', 'a', NULL, 'b')" => "'a-b'")]
-    fn concat_ws(separator: &str, parts: Variadic<&str>) -> String { present(parts).join(separator) }
-    fn concat_ws(separator: &[u8], parts: Variadic<&[u8]>) -> Vec<u8> { present(parts).join(separator) }
+    fn concat_ws(separator: &str, parts: Variadic<&str>) -> Result<String, String> {
+        check_joined(&parts, separator.len()).map(|()| present(parts).join(separator))
+    }
+    fn concat_ws(separator: &[u8], parts: Variadic<&[u8]>) -> Result<Vec<u8>, String> {
+        check_joined(&parts, separator.len()).map(|()| present(parts).join(separator))
+    }
 
     /// Replaces each occurrence of `old` by `new`.
     #[example("REPLACE('a.b.c', '.', '::')" => "'a::b::c'")]
@@ -112,7 +120,7 @@ scalar_functions! {
         for found in old.occurrences(text) {
             out.push_str(&text[copied.unwrap_or(0)..found.start]);
             out.push_str(new);
-            check_length(out.len())?;
+            check_built(out.len())?;
             copied = Some(found.end);
         }
         let Some(copied) = copied else { return Ok(text) };
@@ -133,8 +141,12 @@ scalar_functions! {
         position(text, part, start, 1).unwrap_or(0)
     }
     #[infallible]
-    fn instr(text: Option<&str>, part: Option<&str>, start: i32, occurrence: i32) -> i32 {
-        position(text, part, start, occurrence).unwrap_or(0)
+    fn instr(text: Option<&str>, part: Option<&str>, start: i32, occurrence: i32) -> Result<i32, String> {
+        // Occurrences may overlap, and then the part is read again for each.
+        let [text_len, part_len] = [text, part].map(|text| text.map_or(0, str::len));
+        let searches = text_len.min(occurrence.max(0) as usize);
+        budget::spend(searches * (part_len / BYTES_PER_STEP))?;
+        Ok(position(text, part, start, occurrence).unwrap_or(0))
     }
 
     /// True if the text begins with `prefix`.

@@ -14,8 +14,9 @@ scalar_functions! {
     #[example("CUBE_EXPLODE(ARRAY[7, NULL])" => "ARRAY[ARRAY[CAST(NULL AS INT), NULL], ARRAY[7, NULL]]")]
     fn cube_explode(array: Vec<Option<T>>) -> Result<Vec<Vec<Option<T>>>, String> {
         let present: Vec<_> = (0..array.len()).filter(|index| array[*index].is_some()).collect();
-        if present.len() > MAX_CUBE_VALUES || array.len() << present.len() > MAX_COLUMN_ELEMENTS {
-            return Err(TOO_MANY_ELEMENTS.to_owned());
+        let weight = array.len() + array.iter().flatten().map(|value| value_weight(&value.0)).sum::<usize>();
+        if present.len() > MAX_CUBE_VALUES || weight << present.len() > MAX_COLUMN_ELEMENTS {
+            return Err("the combinations would be too many or too large".to_owned());
         }
         let combination = |kept: usize| {
             let mut row = vec![None; array.len()];

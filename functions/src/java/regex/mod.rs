@@ -17,9 +17,12 @@ use smallvec::{SmallVec, smallvec};
 
 pub(crate) use self::replacement::Replacement;
 use self::translate::{LINE_ENDS, translate};
+use crate::budget;
 use crate::declare::Prepare;
 
-const BACKTRACK_LIMIT: usize = 1_000_000;
+/// A search does not tell how many steps it took. So it is tried under each of these limits in turn,
+/// and the budget pays for those that it exceeds.
+const BACKTRACK_LIMITS: [usize; 3] = [4_000, 64_000, 1_000_000];
 
 /// A compiled pattern.
 pub(crate) struct Regex {
@@ -32,7 +35,8 @@ pub(crate) struct Regex {
 
 enum Engine {
     Linear(meta::Regex),
-    Backtracking(fancy_regex::Regex),
+    /// Compiled with the first of the limits, and with each of the others once that is needed.
+    Backtracking(fancy_regex::Regex, Box<[OnceLock<fancy_regex::Regex>; 2]>),
 }
 
 impl Prepare for Regex {
@@ -66,14 +70,14 @@ impl Regex {
     pub(crate) fn last_group(&self) -> usize {
         match &self.engine {
             Engine::Linear(regex) => regex.captures_len() - 1,
-            Engine::Backtracking(regex) => regex.captures_len() - 1,
+            Engine::Backtracking(regex, _) => regex.captures_len() - 1,
         }
     }
 
     fn group_named(&self, name: &str) -> Option<usize> {
         match &self.engine {
             Engine::Linear(regex) => regex.group_info().to_index(PatternID::ZERO, name),
-            Engine::Backtracking(regex) => regex.capture_names().position(|n| n == Some(name)),
+            Engine::Backtracking(regex, _) => regex.capture_names().position(|n| n == Some(name)),
         }
     }
 
@@ -126,8 +130,18 @@ impl Regex {
                 let input = Input::new(text).range(start..);
                 Ok(regex.search_slots(&input, &mut groups.0).map(|_| groups))
             }
-            Engine::Backtracking(regex) => {
-                let captures = regex.captures_from_pos(text, start).map_err(|_| {
+            Engine::Backtracking(regex, patient) => {
+                let mut captures = regex.captures_from_pos(text, start);
+                for (next, limits) in patient.iter().zip(BACKTRACK_LIMITS.windows(2)) {
+                    if captures.is_err() {
+                        budget::spend(limits[0])?;
+                        let compile =
+                            || backtracking(regex.as_str(), limits[1]).expect("it compiled before");
+                        captures = next.get_or_init(compile).captures_from_pos(text, start);
+                    }
+                }
+                let captures = captures.map_err(|_| {
+                    budget::charge(BACKTRACK_LIMITS[2]);
                     format!("the regular expression `{}` backtracks too much", self.source)
                 })?;
                 let Some(captures) = captures else { return Ok(None) };
@@ -147,9 +161,8 @@ impl Engine {
         let invalid = |cause: String| format!("`{source}` is not a regular expression: {cause}");
         let translation = translate(source, exact_dollar).map_err(invalid)?;
         let engine = if translation.backtracks {
-            let mut builder = fancy_regex::RegexBuilder::new(&translation.pattern);
-            let built = builder.backtrack_limit(BACKTRACK_LIMIT).build();
-            Self::Backtracking(built.map_err(|error| invalid(error.to_string()))?)
+            let built = backtracking(&translation.pattern, BACKTRACK_LIMITS[0]);
+            Self::Backtracking(built.map_err(invalid)?, Box::default())
         } else {
             Self::Linear(meta::Regex::new(&translation.pattern).map_err(|error| {
                 // The lines before the last quote the translation, which the user never wrote.
@@ -160,4 +173,9 @@ impl Engine {
         };
         Ok((engine, translation.has_dollar))
     }
+}
+
+fn backtracking(pattern: &str, limit: usize) -> Result<fancy_regex::Regex, String> {
+    let built = fancy_regex::RegexBuilder::new(pattern).backtrack_limit(limit).build();
+    built.map_err(|error| error.to_string())
 }

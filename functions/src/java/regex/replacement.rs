@@ -1,7 +1,7 @@
 //! Java's replacement texts, in which `$1` and `${name}` are groups and `\` escapes.
 
 use super::{Groups, Regex};
-use crate::declare::{Prepare, check_length};
+use crate::declare::{Prepare, check_built};
 
 /// A replacement, cut into its parts.
 pub(crate) struct Replacement(Vec<Part>);
@@ -62,7 +62,7 @@ impl Regex {
             copied = groups.whole().end;
             for part in &replacement.0 {
                 self.write_part(part, &groups, text, out)?;
-                check_length(out.len())?;
+                check_built(out.len())?;
             }
         }
         out.push_str(&text[copied..]);

@@ -72,6 +72,7 @@ scalar_functions! {
     #[example(r#"JSON_CONCAT('{"a": 1, "b": 2}', '{"a": 3}')"# => r#"'{"a":3,"b":2}'"#)]
     #[example("JSON_CONCAT('[1, 2]', '3')" => "'[1,2,3]'")]
     fn json_concat<'a>(texts: Variadic<&str>, out: &'a mut String) -> Result<Option<&'a str>, String> {
+        check_joined(&texts, 0)?;
         let parsed = texts.into_iter().map(|text| Json::parse(text.unwrap_or_default()));
         let Some(values) = parsed.collect::<Result<Option<Vec<_>>, _>>()? else { return Ok(None) };
         if let Some(objects) = values.iter().map(|value| value.members()).collect::<Option<Vec<_>>>() {
