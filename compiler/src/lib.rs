@@ -28,4 +28,6 @@ pub use script::{Compilation, Options, compile};
 pub use session::{Outcome, Session};
 pub use settings::{Semantics, Settings};
 pub use statement::ExpectedValue;
+#[cfg(feature = "fuzzing")]
+pub use syntax::round_trip::fuzz_printer;
 pub use syntax::{StatementText, ast, split};

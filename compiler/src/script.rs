@@ -13,6 +13,12 @@ use crate::{Diagnostic, Environment, Outcome, Session, Span, SqlFile};
 /// How deeply RUN SCRIPT may nest, which also stops a loop that reaches a file by ever new paths.
 const MAX_SCRIPT_DEPTH: usize = 16;
 
+/// How often RUN SCRIPT may be used in all: scripts that each run the next twice multiply.
+const MAX_SCRIPT_RUNS: usize = 1_000;
+
+/// After this many refused statements, the text is hardly SQL, and more messages help nobody.
+const MAX_REFUSALS: usize = 100;
+
 /// Compiles `files`, in order, as one script. It reports every error that does not follow from
 /// another.
 pub fn compile(files: &[SqlFile], options: &Options, environment: &dyn Environment) -> Compilation {
@@ -30,6 +36,8 @@ fn compile_files(
         session: Session::default(),
         result: Compilation { files: files.to_vec(), ..Compilation::default() },
         statements: 0,
+        refusals: 0,
+        script_runs: 0,
         open_files: Vec::new(),
         spoilt: HashSet::new(),
     };
@@ -81,6 +89,8 @@ struct Script<'a> {
     session: Session,
     result: Compilation,
     statements: u32,
+    refusals: usize,
+    script_runs: usize,
     /// The file being run, after those that are running it.
     open_files: Vec<usize>,
     /// The names that a refused statement would have defined or changed.
@@ -91,6 +101,9 @@ impl Script<'_> {
     fn run_file(&mut self, file: usize) {
         self.open_files.push(file);
         for text in split(file, &self.result.files[file].text) {
+            if self.refusals >= MAX_REFUSALS {
+                break;
+            }
             self.run_statement(&text);
         }
         self.open_files.pop();
@@ -107,8 +120,16 @@ impl Script<'_> {
                 None
             }
         };
+        diagnostics.extend(remark);
+        if diagnostics.iter().any(Diagnostic::is_error) {
+            self.refusals += 1;
+            if self.refusals == MAX_REFUSALS {
+                let message = format!("{MAX_REFUSALS} statements are refused, so no more are read");
+                diagnostics.push(Diagnostic::note("too-many-errors", text.span(), message));
+            }
+        }
         let numbered = |diagnostic| Diagnostic { statement, ..diagnostic };
-        self.result.diagnostics.extend(diagnostics.into_iter().chain(remark).map(numbered));
+        self.result.diagnostics.extend(diagnostics.into_iter().map(numbered));
     }
 
     fn follows_from_earlier_error(&self, error: &Diagnostic, text: &StatementText) -> bool {
@@ -178,6 +199,10 @@ impl Script<'_> {
         }
         if self.open_files.len() > MAX_SCRIPT_DEPTH {
             return Err(refuse(&format!("scripts nest more than {MAX_SCRIPT_DEPTH} deep")));
+        }
+        self.script_runs += 1;
+        if self.script_runs > MAX_SCRIPT_RUNS {
+            return Err(refuse(&format!("scripts are run more than {MAX_SCRIPT_RUNS} times")));
         }
         let index = files.len();
         files.push(file);

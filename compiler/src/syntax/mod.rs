@@ -6,6 +6,9 @@
 pub mod ast;
 mod parser;
 mod printer;
+#[cfg(any(test, feature = "fuzzing"))]
+#[cfg_attr(not(feature = "fuzzing"), allow(unreachable_pub))]
+pub(crate) mod round_trip;
 #[cfg(test)]
 mod tests;
 mod tokens;

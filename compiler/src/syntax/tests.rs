@@ -10,22 +10,14 @@ fn parse_with(sql: &str, variables: &Variables) -> Result<Statement, Diagnostic>
 }
 
 fn print(statement: &Statement) -> String {
-    match &statement.kind {
-        StatementKind::Query(query) => query.to_string(),
-        StatementKind::CreateSource(create) => print_create_source(create).join("\n"),
-        StatementKind::CreateAs(create) => print_create_as(create).join("\n"),
-        StatementKind::InsertInto(insert) => print_insert_into(insert).join("\n"),
-        other => panic!("no plan holds {other:?}"),
-    }
+    round_trip::print(statement).expect("a plan can hold it")
 }
 
 /// The canonical text, which is also checked to be its own canonical text.
 #[track_caller]
 fn canonical(sql: &str) -> String {
-    let once = |sql: &str| print(&parse_with(sql, &Variables::default()).expect(sql));
-    let printed = once(sql);
-    assert_eq!(once(&printed), printed);
-    printed
+    round_trip::fuzz_printer(sql);
+    print(&parse_with(sql, &Variables::default()).expect(sql))
 }
 
 #[track_caller]

@@ -8,17 +8,38 @@ use sqlparser::tokenizer::{Location, Token as Scanned, Tokenizer};
 
 use crate::Span;
 
+/// The longest statement, with the comments before it. Kafka's default stops ksqlDB's at 1 MB.
+pub(super) const MAX_STATEMENT_BYTES: usize = 4 << 20;
+
 /// Splits a file at its semicolons; the last may be missing. `file` goes into every span.
 pub fn split(file: usize, text: &str) -> Vec<StatementText> {
-    let tokens = tokenize(file, text);
-    let statements = tokens.split_inclusive(|token| token.is(";")).filter_map(|tokens| {
+    let (mut found, mut start) = (Vec::new(), 0);
+    // Scanning no further than a statement may reach bounds what one that is too long can cost.
+    loop {
+        let end = text.floor_char_boundary(start + MAX_STATEMENT_BYTES);
+        let mut tokens = tokenize_from(file, &text[..end], start);
+        if end < text.len() {
+            if let Some(last) = tokens.iter().rposition(|token| token.is(";")) {
+                found.extend(statements(&tokens[..=last]));
+                start = tokens[last].span.end;
+                continue;
+            }
+            let span = tokens.first().map_or(Span { file, start, end: start }, |first| first.span);
+            tokens = vec![Token { kind: TokenKind::TooLong, text: String::new(), span }];
+        }
+        found.extend(statements(&tokens));
+        return found;
+    }
+}
+
+fn statements(tokens: &[Token]) -> impl Iterator<Item = StatementText> {
+    tokens.split_inclusive(|token| token.is(";")).filter_map(|tokens| {
         let (last, before) = tokens.split_last()?;
         let body = if last.is(";") { before } else { tokens };
         let span = body.first()?.span.to(body.last()?.span);
         let end = if last.is(";") { last.span } else { Span { start: span.end, ..span } };
         Some(StatementText { tokens: body.to_vec(), span, end })
-    });
-    statements.collect()
+    })
 }
 
 /// One statement that is not parsed yet.
@@ -57,6 +78,8 @@ pub(super) enum TokenKind {
     Variable,
     /// The rest of the file does not scan, for the reason in the text.
     Invalid,
+    /// The statement that starts here is over the limit, and the rest of the file is not scanned.
+    TooLong,
     End,
 }
 
@@ -90,9 +113,14 @@ impl Dialect for Ksql {
 }
 
 pub(super) fn tokenize(file: usize, text: &str) -> Vec<Token> {
+    tokenize_from(file, text, 0)
+}
+
+fn tokenize_from(file: usize, text: &str, start: usize) -> Vec<Token> {
     let mut scanned = Vec::new();
-    let outcome = Tokenizer::new(&Ksql, text).tokenize_with_location_into_buf(&mut scanned);
-    let mut offsets = Offsets { text, offset: 0, location: Location::new(1, 1) };
+    let outcome =
+        Tokenizer::new(&Ksql, &text[start..]).tokenize_with_location_into_buf(&mut scanned);
+    let mut offsets = Offsets { text, offset: start, location: Location::new(1, 1) };
     let mut tokens: Vec<Token> = Vec::new();
     for token in scanned {
         let span = Span { file, start: offsets.offset, end: offsets.advance_to(token.span.end) };

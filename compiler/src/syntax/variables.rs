@@ -5,11 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use super::tokens::{Token, TokenKind, tokenize};
+use super::tokens::{MAX_STATEMENT_BYTES, Token, TokenKind, tokenize};
 use crate::Diagnostic;
 
 /// A DEFINE may repeat an earlier value, so without a limit a short script could fill the memory.
 const MAX_SUBSTITUTED_BYTES: usize = 1 << 20;
+
+/// The most undefined variables that one statement is told of.
+const MAX_WARNINGS: usize = 20;
 
 /// The defined variables. Their names ignore case.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +39,7 @@ impl Variables {
         tokens: &[Token],
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Token>, Diagnostic> {
-        let mut result = Vec::with_capacity(tokens.len());
+        let (mut result, mut bytes) = (Vec::with_capacity(tokens.len()), 0);
         for token in tokens {
             match token.kind {
                 TokenKind::Variable => result.extend(self.expand(token)?),
@@ -44,6 +47,10 @@ impl Variables {
                     result.push(Token { text: self.interpolate(token, warnings)?, ..*token });
                 }
                 _ => result.push(token.clone()),
+            }
+            bytes += result.last().map_or(0, |last: &Token| last.text.len());
+            if bytes > MAX_STATEMENT_BYTES {
+                return Ok(vec![Token { kind: TokenKind::TooLong, text: String::new(), ..*token }]);
             }
         }
         Ok(result)
@@ -94,7 +101,9 @@ impl Variables {
                     rest = &after_name[1..];
                 }
                 undefined => {
-                    if let Some(Err(error)) = undefined {
+                    if let Some(Err(error)) = undefined
+                        && warnings.len() < MAX_WARNINGS
+                    {
                         let message = format!("{}, so `${{{name}}}` stays as it is", error.message);
                         let warning = Diagnostic::warning(error.code, token.span, message);
                         warnings.push(Diagnostic { help: error.help, ..warning });

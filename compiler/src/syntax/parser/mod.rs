@@ -12,7 +12,7 @@ mod statement;
 mod types;
 
 use super::ast::{Duration, Name, Span, Statement, Text};
-use super::tokens::{StatementText, Token, TokenKind, tokenize};
+use super::tokens::{MAX_STATEMENT_BYTES, StatementText, Token, TokenKind, tokenize};
 use super::variables::Variables;
 use crate::Diagnostic;
 
@@ -298,6 +298,12 @@ impl Parser {
         let Token { kind, text, span } = self.peek();
         let found = match kind {
             TokenKind::Invalid => return Diagnostic::error("syntax", *span, text),
+            TokenKind::TooLong => {
+                let limit = MAX_STATEMENT_BYTES >> 20;
+                let message = format!("this statement is longer than the limit of {limit} MiB");
+                return Diagnostic::error("too-complex", *span, message)
+                    .with_help("is a `;` or a closing quote missing?");
+            }
             TokenKind::End => "the end of the statement".to_owned(),
             TokenKind::String => "a string".to_owned(),
             _ => format!("`{}`", text.chars().take(60).collect::<String>()),
@@ -310,6 +316,9 @@ impl Parser {
             (TokenKind::Symbol, "“" | "”") => error.with_help(
                 "this is a curly quote: write 'text' for a string, or `name` for a name",
             ),
+            (TokenKind::Symbol, "–" | "—" | "−") => {
+                error.with_help("this is a typographic dash: write `-`, or `--` for a comment")
+            }
             (TokenKind::Symbol, "==") => error.with_help("equality is a single `=`"),
             (TokenKind::Symbol, "::") => error.with_help("write CAST(value AS type)"),
             (TokenKind::Symbol, ".") => error.with_help("a struct's field is read with `->`"),
