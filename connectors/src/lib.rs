@@ -32,9 +32,11 @@ pub use cells::plain_text;
 pub use codec::check_format;
 pub use envelope::Envelope;
 pub use file::{
-    Chunk, EncodedRows, FileError, FileFormat, FilePosition, FileReader, Input, RowDecoder,
-    RowWriter, data_file_stem,
+    Chunk, EncodedRows, FileError, FileFormat, FilePosition, FileReader, Inferred, InferredColumn,
+    Input, RowDecoder, RowWriter, data_file_stem, infer_from_sample,
 };
+#[cfg(feature = "fuzzing")]
+pub use json::agreement::fuzz_json;
 pub use placement::partition_of;
 pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
 pub use schema::{

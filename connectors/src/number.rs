@@ -24,7 +24,7 @@ pub(crate) fn parse_decimal(text: &str) -> Result<BigDecimal, String> {
 }
 
 /// The sign, and the digits before and after the point.
-fn split_plain(text: &str) -> Option<(bool, &str, &str)> {
+pub(crate) fn split_plain(text: &str) -> Option<(bool, &str, &str)> {
     let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let all_digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());

@@ -46,7 +46,8 @@ pub(crate) fn push_text(
         column.push_string(text);
         return Ok(());
     }
-    if let Some(value) = spelling.moment(text.trim(), ty)? {
+    let text = text.trim();
+    if let Some(value) = spelling.moment(text, ty)? {
         column.push_integer(value);
         return Ok(());
     }

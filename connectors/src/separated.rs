@@ -5,6 +5,9 @@
 
 use std::borrow::Cow;
 
+/// A field takes far more memory than the one byte that it needs in a record.
+const MAX_FIELDS: usize = 100_000;
+
 /// One field of a record.
 #[derive(Debug)]
 pub(crate) struct Field<'a> {
@@ -37,6 +40,9 @@ pub(crate) fn split<'a>(
                 (Field { text: text.into(), quoted: false }, rest)
             }
         };
+        if fields.len() == MAX_FIELDS {
+            return Err(format!("the record has more than {MAX_FIELDS} fields"));
+        }
         fields.push(field);
         match rest.strip_prefix(delimiter) {
             Some(next) if spaced => rest = next.trim_start_matches(' '),

@@ -4,11 +4,19 @@
 //! (`1,234`, `01/02/2024`): those are settled by the rest of the file, or refused.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use millrace_plans::SqlType;
 
 use crate::scalar::excerpt;
 use crate::{number, temporal};
+
+/// The years 1970 to 2099, as spreadsheets count days.
+const SERIALS: Range<i64> = 25_569..73_051;
+/// The years 2001 to 2286 in seconds. In milliseconds they are all early in 1970.
+const SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
+/// The start of the year 10000, from which our own files have a number for a DATE.
+const FIRST_DAY_WITHOUT_TEXT: i64 = 2_932_897;
 
 /// What is known of one file's conventions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +25,8 @@ pub(crate) struct Spelling {
     pub decimal_mark: Option<char>,
     /// Whether `01/02/2024` starts with the day.
     pub day_first: Option<bool>,
+    /// Some TIMESTAMP is a small number that can only be milliseconds, as in data made for a test.
+    pub counts_from_zero: bool,
 }
 
 impl Spelling {
@@ -25,15 +35,17 @@ impl Spelling {
         fn agreed<T: Copy + PartialEq>(votes: &[T]) -> Option<T> {
             votes.first().copied().filter(|first| votes.iter().all(|vote| vote == first))
         }
-        let (mut marks, mut orders) = (Vec::new(), Vec::new());
+        let (mut marks, mut orders, mut counts_from_zero) = (Vec::new(), Vec::new(), false);
         for (text, ty) in samples {
+            counts_from_zero |= *ty == SqlType::Timestamp
+                && text.trim().parse().is_ok_and(|n| n < SECONDS.start && !SERIALS.contains(&n));
             match ty {
                 SqlType::Date | SqlType::Timestamp => orders.extend(temporal::is_day_first(text)),
                 _ if ty.is_numeric() => marks.extend(evident_mark(text.trim())),
                 _ => {}
             }
         }
-        Self { decimal_mark: agreed(&marks), day_first: agreed(&orders) }
+        Self { decimal_mark: agreed(&marks), day_first: agreed(&orders), counts_from_zero }
     }
 
     /// The integer of a date or a time, if `ty` is one and `text` spells it out.
@@ -41,10 +53,35 @@ impl Spelling {
     pub(crate) fn moment(self, text: &str, ty: &SqlType) -> Result<Option<i64>, String> {
         match ty {
             SqlType::Date | SqlType::Time | SqlType::Timestamp => {
-                temporal::parse(text, ty, self.day_first)
+                match temporal::parse(text, ty, self.day_first)? {
+                    None => self.check_count(text, ty).map(|()| None),
+                    moment => Ok(moment),
+                }
             }
             _ => Ok(None),
         }
+    }
+
+    /// Refuses a number that a topic would count from 1970, if a file may well mean another count.
+    fn check_count(self, text: &str, ty: &SqlType) -> Result<(), String> {
+        const SERIAL: &str = "it may be a spreadsheet's serial date";
+        let whole = text.split_once(['.', ',']).map_or(text, |(whole, _)| whole);
+        let (doubt, fix) = match (ty, whole.parse()) {
+            (SqlType::Date, Ok(0..FIRST_DAY_WITHOUT_TEXT)) => (
+                SERIAL,
+                "write it as YYYY-MM-DD, or read days since 1970 as an INTEGER with FROM_DAYS",
+            ),
+            (SqlType::Timestamp, Ok(_)) if self.counts_from_zero => return Ok(()),
+            (SqlType::Timestamp, Ok(count)) if SERIALS.contains(&count) => {
+                (SERIAL, "write it as YYYY-MM-DD hh:mm:ss")
+            }
+            (SqlType::Timestamp, Ok(count)) if SECONDS.contains(&count) => (
+                "it may count seconds and not milliseconds",
+                "read seconds as a BIGINT with FROM_UNIXTIME(n * 1000)",
+            ),
+            _ => return Ok(()),
+        };
+        Err(format!("{} is ambiguous: {doubt}; {fix}", excerpt(text)))
     }
 
     /// `text` without its thousands separators, if it would otherwise pass for a plain number and
@@ -81,6 +118,15 @@ impl Spelling {
         })
     }
 
+    /// The plain spelling of the number that a numeric column reads `text` as, if it reads one.
+    pub(crate) fn plain_number(self, text: &str) -> Result<Option<String>, String> {
+        let ungrouped = self.ungrouped(text, &SqlType::Double);
+        match number::parse_decimal(&ungrouped) {
+            Ok(_) => Ok(Some(ungrouped.into_owned())),
+            Err(_) => self.number(text),
+        }
+    }
+
     fn number(self, text: &str) -> Result<Option<String>, String> {
         let text = text.replace('\u{2212}', "-");
         let mark = match evident_mark(&text).or(self.decimal_mark) {
@@ -105,9 +151,11 @@ impl Spelling {
     }
 }
 
-/// True for the ways in which database exports write a NULL that is not a string.
+/// True for the ways in which databases, R and spreadsheets write a NULL that is not a string.
 pub(crate) fn is_null(text: &str) -> bool {
-    ["", "null", "\\N"].iter().any(|word| text.trim().eq_ignore_ascii_case(word))
+    ["", "null", "\\N", "na", "n/a", "#n/a"]
+        .iter()
+        .any(|word| text.trim().eq_ignore_ascii_case(word))
 }
 
 /// The decimal mark, if `text` is a number that can be read in only one way.

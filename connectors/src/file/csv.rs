@@ -8,22 +8,25 @@ use crate::builder::ColumnBuilder;
 use crate::json::{Names, ObjectReader};
 use crate::scalar::{self, Dialect, excerpt, in_column};
 use crate::separated::{self, Field, Syntax};
-use crate::spelling::Spelling;
+use crate::spelling::{Spelling, is_null};
 
-const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The most lines of titles and notes that may come before the header.
-const MAX_TITLE_LINES: usize = 100;
+pub(super) const MAX_TITLE_LINES: usize = 100;
 
 /// What the top of a CSV file says about its rows.
 pub(super) struct Header {
     delimiter: u8,
-    /// The column of each field, up to the last that has a name.
+    /// The fields up to the last that has a name, and the column of each.
+    names: Vec<String>,
     columns: Vec<Option<usize>>,
     /// Every name is quoted, so the file's `""` is a NULL and not an empty string.
     quotes_everything: bool,
     /// Every delimiter has a space after it, which is no part of the next field.
     spaced: bool,
     spelling: Spelling,
+    /// The header as it is written, if no row is likely to be the same.
+    line: Option<String>,
 }
 
 /// The outcome of looking for a header.
@@ -36,6 +39,7 @@ pub(super) enum Search {
 
 /// A line read with one delimiter, as a possible header.
 struct Candidate {
+    text: String,
     fields: Vec<(String, bool)>,
     matches: usize,
     delimiter: u8,
@@ -109,15 +113,17 @@ impl Header {
         }
         Ok(Self {
             delimiter: line.delimiter,
+            names: line.fields[..named].iter().map(|(name, _)| name.clone()).collect(),
             columns: targets,
             quotes_everything: line.fields[..named].iter().all(|(_, quoted)| *quoted),
             spaced: line.spaced,
             spelling: Spelling::default(),
+            line: (named > 1).then(|| line.text.clone()),
         })
     }
 
     /// Learns how the file writes numbers and dates from its first rows.
-    fn learning(mut self, rows: &[u8], ended: bool, columns: &[Column]) -> Self {
+    pub(super) fn learning(mut self, rows: &[u8], ended: bool, columns: &[Column]) -> Self {
         let (mut samples, mut fields) = (Vec::new(), Vec::new());
         for frame in self.framing().frames(rows, ended) {
             if scalar::utf8(&rows[frame.record])
@@ -132,6 +138,14 @@ impl Header {
         }
         self.spelling = Spelling::learn(samples.iter().map(|(text, ty)| (&**text, *ty)));
         self
+    }
+
+    pub(super) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub(super) fn spelling(&self) -> Spelling {
+        self.spelling
     }
 
     pub(super) fn framing(&self) -> Framing {
@@ -157,7 +171,7 @@ impl Header {
             let read = if field.text.is_empty() && !(field.quoted && can_be_empty) {
                 builder.push_null();
                 Ok(())
-            } else if ty.is_nested() {
+            } else if ty.is_nested() && !is_null(&field.text) {
                 json.read_bare(&field.text, index, builder).map(drop)
             } else {
                 scalar::push_text(builder, &field.text, Dialect::File(self.spelling))
@@ -167,7 +181,15 @@ impl Header {
         Ok(())
     }
 
-    fn split<'a>(&self, text: &'a str, fields: &mut Vec<Field<'a>>) -> Result<(), String> {
+    /// Replaces `fields` with those of the record `text`.
+    pub(super) fn split<'a>(
+        &self,
+        text: &'a str,
+        fields: &mut Vec<Field<'a>>,
+    ) -> Result<(), String> {
+        if self.line.as_deref() == Some(text) {
+            return Err("the header is repeated here".to_owned());
+        }
         let syntax = Syntax { delimiter: self.delimiter.into(), spaced: self.spaced };
         if !separated::split(text, syntax, fields)?.is_empty() {
             return Err("there is a line break in a field that is not quoted".to_owned());
@@ -196,6 +218,7 @@ impl Candidate {
                 .collect(),
             delimiter,
             end: frame.next,
+            text: text.to_string(),
         })
     }
 }

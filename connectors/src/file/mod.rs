@@ -7,6 +7,7 @@
 mod chunk;
 mod csv;
 mod framing;
+mod infer;
 mod input;
 mod position;
 mod reader;
@@ -17,6 +18,7 @@ mod writer;
 use std::path::Path;
 
 pub use self::chunk::Chunk;
+pub use self::infer::{Inferred, InferredColumn, infer_from_sample};
 pub use self::input::Input;
 pub use self::position::FilePosition;
 pub use self::reader::FileReader;

@@ -10,7 +10,7 @@ use super::rows::{self, RowDecoder};
 use super::{FileError, Input, JSON_EXTENSIONS, split_name};
 use crate::MAX_RECORD_BYTES;
 
-const CHUNK_BYTES: usize = 1 << 20;
+pub(super) const CHUNK_BYTES: usize = 1 << 20;
 
 /// How much of its start tells a file from another.
 const HEAD_BYTES: usize = 64 << 10;
@@ -40,13 +40,23 @@ impl FileReader {
         wanted: &[bool],
     ) -> Result<(Self, RowDecoder), FileError> {
         let columns = rows::file_columns(source);
+        let (mut reader, header) =
+            Self::open(input, |head, ended| Header::search(head, ended, &columns))?;
+        reader.place.records = (wanted.last() == Some(&true)).then_some(0);
+        Ok((reader, RowDecoder::new(source, columns, wanted, header)))
+    }
+
+    /// Reads until the layout shows. Gives the header that `search` finds, unless the file is JSON.
+    pub(super) fn open(
+        input: Input,
+        search: impl Fn(&[u8], bool) -> Option<Search>,
+    ) -> Result<(Self, Option<Header>), FileError> {
         let is_json =
             split_name(&input.name).is_some_and(|(_, it)| JSON_EXTENSIONS.contains(&&*it));
         let mut reader = Self::new(input);
-        reader.place.records = (wanted.last() == Some(&true)).then_some(0);
         let search = match is_json {
             true => Search::Json,
-            false => reader.read_until(|head, ended| Header::search(head, ended, &columns))?,
+            false => reader.read_until(search)?,
         };
         let header = match search {
             Search::Json => {
@@ -62,7 +72,7 @@ impl FileReader {
             }
             Search::Failed(cause) => return Err(FileError::new(&reader.input.name, cause)),
         };
-        Ok((reader, RowDecoder::new(source, columns, wanted, header)))
+        Ok((reader, header))
     }
 
     /// Prepares to read a file of envelopes, which are each chunk's [`Chunk::raw`] records.

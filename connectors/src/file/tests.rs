@@ -117,7 +117,7 @@ fn separators_in_numbers_are_settled_by_the_file_or_refused() {
     let columns = "N BIGINT; D DECIMAL(8, 3)";
     assert_eq!(rows(columns, "n;d\n1.234;1.234\n1;2.000,5"), ["1234|1234.000", "1|2000.500"]);
     assert_eq!(rows(columns, "n;d\n1,234;1.234\n1;2,000.5"), ["1234|1.234", "1|2000.500"]);
-    assert_eq!(rows(columns, "n;d\nNULL;\\N"), ["null|null"]);
+    assert_eq!(rows(columns, "n;d\nNULL;\\N\nNA;#N/A"), ["null|null"; 2]);
     assert!(rows(columns, "n;d\n1;1,234")[0].contains("ambiguous"));
     assert!(rows(columns, "n;d\n1.5;1")[0].contains("not a valid BIGINT"));
     assert!(rows(columns, "n;d\n1.23457E+12;1")[0].contains("not a valid BIGINT"));
@@ -134,7 +134,6 @@ fn dates_and_times_have_many_spellings() {
         "25 Mar 2024",
         "March 25th, 2024",
         "20240325",
-        "19807",
     ] {
         assert_eq!(read("DATE", text), "2024-03-25", "{text}");
     }

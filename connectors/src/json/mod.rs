@@ -3,6 +3,9 @@
 //! [`general`] reads any document with `jiter` and defines what it means. [`shape`] is a fast path
 //! that must agree with it, and hands over whatever it is not sure of.
 
+#[cfg(any(test, feature = "fuzzing"))]
+#[cfg_attr(not(feature = "fuzzing"), allow(unreachable_pub))]
+pub(crate) mod agreement;
 mod general;
 mod names;
 mod plain;
@@ -14,7 +17,7 @@ use arrow_array::ArrayRef;
 use millrace_plans::{Column, SqlType};
 
 pub(crate) use self::general::ObjectReader;
-pub(crate) use self::names::Names;
+pub(crate) use self::names::{Names, loose};
 pub(crate) use self::shape::Shapes;
 pub(crate) use self::write::{ObjectWriter, write_double, write_string, write_value};
 use crate::cells::{Cells, Style};

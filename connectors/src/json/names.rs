@@ -54,7 +54,7 @@ impl Names {
 }
 
 /// Makes `Order ID`, `orderId` and `ORDER_ID` alike. A leading underscore counts: `_id` is not `id`.
-fn loose(name: &str) -> String {
+pub(crate) fn loose(name: &str) -> String {
     let name = name.trim();
     let words = name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'));
     let prefix = name.starts_with('_').then_some('_');

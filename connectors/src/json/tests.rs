@@ -3,7 +3,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::builder::{builders, roll_back};
+use crate::builder::builders;
 use crate::fixtures::{everything, show, source};
 use crate::{Record, TopicCodec, Topics};
 
@@ -100,9 +100,6 @@ fn deep_nesting_is_refused() {
     assert!(read_record("B INTEGER", &format!(r#"{{"a":{}}}"#, nested(100_000))).starts_with('!'));
 }
 
-const COLUMNS: &str = "I INTEGER; L BIGINT; D DOUBLE; M DECIMAL(20, 3); S STRING; B BOOLEAN; T TIME; \
-    A ARRAY<BIGINT>; R STRUCT<`X` STRING>; A_NAME_THAT_IS_LONGER_THAN_ANY_GAP STRING";
-
 fn field() -> impl Strategy<Value = String> {
     let pick = |choices: &'static [&str]| select(choices).prop_map(str::to_owned);
     let number = || "-?(0|[1-9][0-9]{0,19})(\\.[0-9]{1,4})?";
@@ -136,38 +133,13 @@ proptest! {
     #[test]
     fn the_fast_path_agrees_with_the_general_one(
         records in prop::collection::vec(record(), 1..12),
-        wanted in prop::collection::vec(prop::bool::weighted(0.8), 10),
-        dialect in select(vec![Dialect::Topic, Dialect::File(Default::default())]),
+        choices in any::<[u16; 2]>(),
     ) {
         // Each record comes twice, so that the second is read on the strength of the first.
         let text: String = records.iter().map(|record| format!("{record}\n{record}\n")).collect();
-        let input = arrow_buffer::Buffer::from(text.as_bytes());
-        let text = utf8(&input).unwrap();
-        let columns = source(COLUMNS).record_columns();
-        let reader = ObjectReader::new(&columns, dialect);
-        let mut fast = builders(&columns, wanted.clone(), 0, Some(&input));
-        let mut general = builders(&columns, wanted, 0, None);
-        let (mut shapes, mut at, mut rows) = (Shapes::new(&reader), 0, 0);
-        for (row, line) in text.split_inclusive('\n').enumerate() {
-            let is_good = reader.read_record(line, row, &mut general).is_ok();
-            match shapes.read_line(text, at, row, &mut fast) {
-                Some(next) => prop_assert!(is_good && next == at + line.len(), "accepted {line}"),
-                None => {
-                    roll_back(&mut fast, row);
-                    prop_assert_eq!(shapes.read_record(line, row, &mut fast).is_ok(), is_good);
-                }
-            }
-            if !is_good {
-                roll_back(&mut fast, row);
-                roll_back(&mut general, row);
-            }
-            (at, rows) = (at + line.len(), row + 1);
-        }
-        for (fast, general) in fast.into_iter().zip(general) {
-            let fast = fast.finish(rows);
-            fast.to_data().validate_full().unwrap();
-            prop_assert_eq!(&fast, &general.finish(rows));
-        }
+        // Most columns are wanted.
+        let choices = choices[0] | choices[1] >> 1;
+        agreement::fuzz_json(&[&choices.to_le_bytes(), text.as_bytes()].concat());
     }
 
     #[test]
@@ -180,7 +152,7 @@ proptest! {
 
 #[test]
 fn the_fast_path_takes_ordinary_records() {
-    let columns = source(COLUMNS).record_columns();
+    let columns = agreement::columns();
     let reader = ObjectReader::new(&columns, Dialect::Topic);
     let mut columns = builders(&columns, std::iter::repeat(true), 0, None);
     let mut shapes = Shapes::new(&reader);
