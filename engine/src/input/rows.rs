@@ -1,5 +1,6 @@
 //! A file of plain rows as the feed of one source.
 
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -11,10 +12,35 @@ use super::{
     Bookmark, ChunkReader, DecodedChunk, Feed, NextChunk, Precedence, RawChunk, cannot_seek,
     parse_place,
 };
-use crate::RunError;
 use crate::rejects::Location;
 use crate::signal::lock;
 use crate::source::ReadSource;
+use crate::{Inputs, Job, RunError};
+
+impl Inputs {
+    /// Like [`Self::rows`], from live readers. Each comes with the name of its source.
+    pub fn readers(
+        job: &Job,
+        readers: Vec<(String, Box<dyn Read + Send>)>,
+    ) -> Result<Self, RunError> {
+        let mut inputs = Self::inserted(job, true)?;
+        for (name, reader) in readers {
+            let called = |name: &str| job.sources.iter().find(|read| read.source.name == name);
+            let source =
+                called(&name).or_else(|| called(&name.to_uppercase())).ok_or_else(|| {
+                    RunError::Binding(format!(
+                        "no query reads a source called {}",
+                        quote_name(&name)
+                    ))
+                })?;
+            let input = inputs.measure(Input::from_reader(&name, reader)?);
+            inputs.feeds.push(feed(name, input, source.clone())?);
+        }
+        let fed: Vec<usize> = inputs.feeds.iter().flat_map(|feed| feed.sources.clone()).collect();
+        inputs.warnings.extend(super::binding::unbound_sources(job, &fed));
+        Ok(inputs)
+    }
+}
 
 pub(super) fn feed(name: String, input: Input, read: Arc<ReadSource>) -> Result<Feed, RunError> {
     let is_live = input.size().is_none();
