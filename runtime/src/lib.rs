@@ -18,6 +18,7 @@ mod sharing;
 mod state;
 mod steps;
 mod ticks;
+mod upgrade;
 mod wiring;
 mod worker;
 
@@ -31,6 +32,7 @@ pub use program::Program;
 pub use sharing::{Lineage, Overview, SharedStep};
 pub use state::{Extent, SavedState};
 pub use ticks::Ticks;
+pub use upgrade::{Migrated, Offline, corrections, migrate, run_offline};
 pub use wiring::{Emit, Monitor, Outlet, Reject, RejectCause, Wiring};
 pub use worker::{Worker, run_workers, run_workers_in};
 
