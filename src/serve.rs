@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use crate::error::Error;
 use crate::load::{assignment, read_topics};
 use crate::messages::Messages;
-use crate::run::durability::duration;
+use crate::run::durability::{Upgrading, duration};
 
 /// Keep queries running, and answer ksqlDB's REST API
 #[derive(clap::Args)]
@@ -58,6 +58,8 @@ pub(crate) struct Arguments {
     #[cfg(feature = "kafka")]
     #[command(flatten)]
     kafka: kafka::Kafka,
+    #[command(flatten)]
+    upgrading: Upgrading,
     #[command(flatten, next_help_heading = "Access")]
     access: AccessArguments,
     #[command(flatten, next_help_heading = "Limits")]
@@ -143,6 +145,7 @@ impl Arguments {
         Ok(live::Config {
             topics: read_topics(self.topics.as_deref())?,
             plans: self.plans.as_deref().map(directory::read).transpose().map_err(Error::failed)?,
+            consent: self.upgrading.consent(),
             properties: self.properties.clone(),
             workers: NonZeroUsize::new(self.workers.into()).unwrap_or(NonZeroUsize::MIN),
             emit: match self.emit {

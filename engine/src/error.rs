@@ -58,6 +58,10 @@ pub enum RunError {
         /// The bytes that it may hold.
         limit: u64,
     },
+    /// The plans differ from the checkpoint's in a way that the user has not allowed, or that
+    /// needs input which is gone. Nothing was touched.
+    #[error("{0}")]
+    Upgrade(String),
     /// The run needs something that is not built.
     #[error("{0}")]
     Unsupported(String),

@@ -48,14 +48,14 @@ pub(crate) fn conduct(
     inputs: Inputs,
     mut outputs: Outputs,
     options: RunOptions,
-    supervision: Supervision,
+    mut supervision: Supervision,
     observer: &mut dyn Observer,
     mut leader: Option<Leader>,
 ) -> Result<Summary, RunError> {
     let analyzes = observer.analyzes();
-    let Supervision { mut checkpoints, memory_limit, stop } = supervision;
     let Recovered { progress, has_stored_plans, restore } =
-        recover(job, &inputs, &mut outputs, options.emit, checkpoints.as_mut(), observer)?;
+        recover(job, &inputs, &mut outputs, options, &mut supervision, observer)?;
+    let Supervision { checkpoints, memory_limit, stop } = supervision;
     let threads = options.workers.get();
     let workers = threads * leader.as_ref().map_or(1, Leader::processes);
     let signal = Arc::new(Signal::new(workers));

@@ -123,13 +123,7 @@ impl<'a> Writer<'a> {
                 progress.limited_rows.insert(query.id.clone(), self.total_rows(query.sink));
             }
         }
-        let mut syncs = Vec::new();
-        for destination in &mut self.outputs.destinations {
-            let prepared = destination.prepare()?;
-            progress.outputs.extend(destination.id().map(str::to_owned).zip(prepared.mark));
-            syncs.extend(prepared.sync);
-        }
-        Ok(syncs)
+        self.outputs.prepare(progress)
     }
 
     pub(crate) fn commit(&mut self, commit: &Commit) -> Result<(), RunError> {

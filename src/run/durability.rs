@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use millrace_engine::{Checkpointing, Guarantee, Store, Supervision};
+use millrace_plans::upgrade::Consent;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -28,6 +29,26 @@ pub(crate) struct Durability {
     /// Stop when the process holds more memory than this, such as 512M or 4G
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory_limit: Option<u64>,
+    #[command(flatten)]
+    upgrading: Upgrading,
+}
+
+/// What new plans may do to those that ran last.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Upgrades")]
+pub(crate) struct Upgrading {
+    /// Deploy plans that remove a query, or change a sink so that its readers break
+    #[arg(long)]
+    allow_breaking: bool,
+    /// Compute the state of this query, or of those that write this sink, from the input again
+    #[arg(long, value_name = "QUERY")]
+    rebuild: Vec<String>,
+}
+
+impl Upgrading {
+    pub(crate) fn consent(&self) -> Consent {
+        Consent { allow_breaking: self.allow_breaking, rebuild: self.rebuild.clone() }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,7 +77,8 @@ impl Durability {
     pub(crate) fn supervision(&self, handles_signals: bool) -> Result<Supervision, Error> {
         let store = self.data_dir.as_deref().map(Store::open).transpose().map_err(Error::failed)?;
         let (interval, guarantee) = (self.checkpoint_interval, self.guarantee());
-        let checkpoints = store.map(|store| Checkpointing { store, interval, guarantee });
+        let consent = self.upgrading.consent();
+        let checkpoints = store.map(|store| Checkpointing { store, interval, guarantee, consent });
         Ok(Supervision { checkpoints, ..self.without_checkpoints(handles_signals)? })
     }
 

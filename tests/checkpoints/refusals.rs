@@ -41,12 +41,14 @@ fn damage_of_each_kind_is_named() {
 }
 
 #[test]
-fn a_changed_query_or_source_is_unsupported() {
+fn a_change_that_loses_state_needs_consent() {
     let sandbox = counted("ab");
     let command = format!("{RUN_COUNTS} --message-format json");
-    for (old, new) in [("COUNT(*)", "SUM(at)"), ("WITH (TIMESTAMP = 'at')", "")] {
+    for (old, new, flag) in
+        [("COUNT(*)", "SUM(at)", "--rebuild CTAS_COUNTS"), ("counts", "sums", "--allow-breaking")]
+    {
         sandbox.write("app.sql", COUNTS.replace(old, new));
-        assert_refused(&sandbox, &command, &["\"unsupported\"", "query CTAS_COUNTS has changed"]);
+        assert_refused(&sandbox, &command, &["query CTAS_COUNTS", flag]);
     }
     sandbox.write("app.sql", COUNTS);
     assert_refused(&sandbox, &command.replace("every-change", "final"), &["without --emit final"]);
@@ -86,4 +88,6 @@ fn no_input_can_follow_final_results() {
     sandbox.run(&command).success();
     sandbox.write("hits.jsonl", hits("abab"));
     assert_refused(&sandbox, &command, &["hits.jsonl has new records", "wrote final results"]);
+    sandbox.write("app.sql", COUNTS.replace("COUNT(*)", "COUNT(*) + 1"));
+    assert_refused(&sandbox, &command, &["upgrading a run that writes final results"]);
 }

@@ -78,7 +78,7 @@ fn a_query_that_is_added_starts_empty_and_one_that_is_removed_is_forgotten() {
     for (pages, query, note) in lives {
         sandbox.write("app.sql", [COUNTS, query].concat());
         sandbox.write("hits.jsonl", hits(pages));
-        let messages = sandbox.run(RUN_COUNTS).stderr;
+        let messages = sandbox.run(&format!("{RUN_COUNTS} --allow-breaking")).stderr;
         assert!(messages.contains(&format!("query CTAS_MORE {note}")), "{messages}");
     }
     assert_eq!(written(&sandbox, "counts"), "a1 a2 a3 a4 a5");

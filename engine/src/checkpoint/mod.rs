@@ -6,6 +6,7 @@
 
 mod file;
 pub(crate) mod progress;
+mod scratch;
 mod store;
 
 use std::io;

@@ -2,15 +2,17 @@
 //!
 //! The fields are a stored format. One that is added needs a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use millrace_plans::{Query, Source};
+pub(crate) use millrace_plans::upgrade::Version as QueryPlan;
+use millrace_runtime::Lineage;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Checkpoint;
 use crate::input::Bookmark;
+use crate::job::JobQuery;
 use crate::{Job, RunError};
 
 /// How far a run had come.
@@ -31,6 +33,12 @@ pub(crate) struct Progress {
     pub(crate) emits_final: bool,
     /// The [`QueryPlan`] of each query, by its id.
     pub(crate) plans: BTreeMap<String, Box<RawValue>>,
+    /// The past of each query's arrangements, by its id.
+    #[serde(default)]
+    pub(crate) lineages: BTreeMap<String, Lineage>,
+    /// The ids of the queries that the last command asked to rebuild, and that it has rebuilt.
+    #[serde(default)]
+    pub(crate) rebuilt: BTreeSet<String>,
 }
 
 /// Where the merge stands in one feed.
@@ -41,14 +49,6 @@ pub(crate) struct Place {
     pub(crate) time: i64,
 }
 
-/// All that a query's state depends on.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct QueryPlan {
-    pub(crate) query: Query,
-    /// Those that it reads, and then its sink.
-    pub(crate) sources: Vec<Source>,
-}
-
 impl Progress {
     pub(crate) fn of(checkpoint: &Checkpoint) -> Result<Self, RunError> {
         serde_json::from_slice(checkpoint.metadata()).map_err(|error| {
@@ -56,40 +56,48 @@ impl Progress {
         })
     }
 
-    /// Takes on the plans of `job`, and tells the ids of the queries that are added and removed.
-    pub(crate) fn adopt_plans(&mut self, job: &Job) -> Result<[Vec<String>; 2], RunError> {
-        let mut earlier = std::mem::take(&mut self.plans);
-        let mut added = Vec::new();
-        for query in &job.queries {
-            let plan = query.plan.to_json();
-            match earlier.remove(&query.id) {
-                None => added.push(query.id.clone()),
-                Some(stored) if QueryPlan::is_same(&stored, &plan) => {}
-                Some(_) => {
-                    return Err(RunError::Unsupported(format!(
-                        "query {} has changed since the checkpoint, or a stream or table that it \
-                         uses has, and upgrading its state is not supported; run the earlier \
-                         plans, or start again with an empty data directory",
-                        query.id
-                    )));
-                }
-            }
-            self.plans.insert(query.id.clone(), plan);
-        }
+    pub(crate) fn to_metadata(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("progress is JSON")
+    }
+
+    /// Where each input goes on, by its id.
+    pub(crate) fn bookmarks(&self) -> BTreeMap<String, Bookmark> {
+        self.inputs.iter().map(|(feed, place)| (feed.clone(), place.bookmark.clone())).collect()
+    }
+
+    /// The queries that the state is of.
+    pub(crate) fn versions(&self) -> serde_json::Result<Vec<QueryPlan>> {
+        let read = |stored: &RawValue| {
+            let mut reader = serde_json::Deserializer::from_str(stored.get());
+            reader.disable_recursion_limit();
+            QueryPlan::deserialize(&mut reader)
+        };
+        self.plans.values().map(|stored| read(stored)).collect()
+    }
+
+    /// Takes on the plans of `queries`, whose state is upgraded, and tells the ids of the others.
+    pub(crate) fn upgrade_plans(&mut self, queries: &[&JobQuery]) -> Vec<String> {
+        let plans = queries.iter().map(|query| (query.id.clone(), to_json(&query.plan))).collect();
+        let earlier = std::mem::replace(&mut self.plans, plans);
         self.limited_rows.retain(|id, _| self.plans.contains_key(id));
-        Ok([added, earlier.into_keys().collect()])
+        self.lineages.retain(|id, _| self.plans.contains_key(id));
+        earlier.into_keys().filter(|id| !self.plans.contains_key(id)).collect()
+    }
+
+    /// Takes on the queries of `job` that it lacks, and tells their ids.
+    pub(crate) fn add_plans(&mut self, job: &Job) -> Vec<String> {
+        let mut added = Vec::new();
+        for JobQuery { id, plan, .. } in &job.queries {
+            if !self.plans.contains_key(id) {
+                self.plans.insert(id.clone(), to_json(plan));
+                self.lineages.insert(id.clone(), Lineage::new(&plan.query, |_| self.epoch));
+                added.push(id.clone());
+            }
+        }
+        added
     }
 }
 
-impl QueryPlan {
-    fn to_json(&self) -> Box<RawValue> {
-        serde_json::value::to_raw_value(self).expect("plans are JSON")
-    }
-
-    /// `stored` is read and written anew, since another version may spell the same plan otherwise.
-    fn is_same(stored: &RawValue, current: &RawValue) -> bool {
-        let mut reader = serde_json::Deserializer::from_str(stored.get());
-        reader.disable_recursion_limit();
-        Self::deserialize(&mut reader).is_ok_and(|plan| plan.to_json().get() == current.get())
-    }
+fn to_json(plan: &QueryPlan) -> Box<RawValue> {
+    serde_json::value::to_raw_value(plan).expect("plans are JSON")
 }

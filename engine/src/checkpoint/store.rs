@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use millrace_runtime::{Extent, SavedState};
 
 use super::file::{self, Header, Reader};
+use super::scratch::Scratch;
 use super::{StoreError, directory_of, sync_directory};
 
 const COMMITTED: &str = "checkpoint";
@@ -65,6 +66,11 @@ impl Store {
             TryLockError::Error(error) => StoreError::io("lock", data_directory)(error),
         })?;
         Ok(Self { directory, _lock: lock, committed: None, staged: None, takes_changes: false })
+    }
+
+    /// Room for another store, beside this one.
+    pub(crate) fn scratch(&self) -> Result<Scratch, StoreError> {
+        Scratch::new(directory_of(&self.directory))
     }
 
     /// The id of the newest checkpoint, though it may be only staged. It changes nothing.
@@ -238,6 +244,7 @@ impl Checkpoint {
     /// Gives `take` each piece of state, oldest first. Several threads may read at once, until the
     /// store commits another checkpoint.
     pub fn read(&self, mut take: impl FnMut(SavedState)) -> Result<(), StoreError> {
+        let mut take = |piece: SavedState| piece.for_each_holder().for_each(&mut take);
         self.files.iter().try_for_each(|path| Reader::open(path)?.read_pieces(&mut take))
     }
 }

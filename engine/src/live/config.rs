@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use millrace_connectors::Topics;
 use millrace_plans::Application;
+use millrace_plans::upgrade::Consent;
 
 use super::Listener;
 use crate::Emit;
@@ -23,6 +24,8 @@ pub struct Config {
     pub topics: Topics,
     /// What should exist. With this, statements that change the catalog are refused.
     pub plans: Option<Application>,
+    /// What deploying `plans` may do to the queries that ran last.
+    pub consent: Consent,
     /// The default properties of every request. ALTER SYSTEM overrides them.
     pub properties: Vec<(String, String)>,
     /// The threads of each runtime, unless `num.stream.threads` is set.
@@ -67,6 +70,7 @@ impl Config {
             kafka: None,
             topics: Topics::default(),
             plans: None,
+            consent: Consent::default(),
             properties: Vec::new(),
             workers: NonZeroUsize::MIN,
             emit: Emit::Batched,

@@ -3,7 +3,8 @@
 //! The difference becomes one command, so queries whose plans have not changed are not touched.
 
 use millrace_compiler::{Change, Session};
-use millrace_plans::Application;
+use millrace_plans::upgrade::{Comparison, Verdict};
+use millrace_plans::{Application, Query, quote_name};
 
 use super::journal::{Action, Control, Entry};
 use super::log::TopicSpec;
@@ -38,8 +39,27 @@ impl Engine {
         for plan in &application.plans {
             after.apply(Change::Plan { plan: Box::new(plan.clone()), key_is_inferred: false });
         }
-        let changes = after.changes_since(&before);
-        if changes.is_empty() {
+        let deployed = Application { plans: before.plans().cloned().collect(), rows: Vec::new() };
+        let comparison = Comparison::new(&deployed, application).map_err(Error::bad_statement)?;
+        let rebuilt = comparison.permit(application, &self.shared.config.consent);
+        let mut rebuilt = rebuilt.map_err(Error::bad_statement)?;
+        // A new query reads from the start in any case.
+        rebuilt.retain(|id| deployed.queries().any(|query| query.id == *id));
+        for query in application.queries().filter(|query| rebuilt.contains(&query.id)) {
+            self.check_history(application, query)?;
+        }
+        let mut changes = after.changes_since(&before);
+        for (query, upgrade) in comparison.upgrades() {
+            // Its plan may be the same, and one of its sources not.
+            let plan =
+                after.plans().find(|it| it.query.as_ref().is_some_and(|it| it.id == query.id));
+            let change =
+                plan.map(|it| Change::Plan { plan: it.clone().into(), key_is_inferred: false });
+            changes.extend(change.filter(|change| !changes.contains(change)));
+            // Replacing a query rebuilds it if it has to.
+            rebuilt.retain(|id| *id != query.id || upgrade.verdict != Verdict::Rebuilt);
+        }
+        if changes.is_empty() && rebuilt.is_empty() {
             return Ok(Vec::new());
         }
         validator::check(&self.shared, &before, &after, &changes)?;
@@ -55,6 +75,25 @@ impl Engine {
         rows.retain(|row| before.catalog().source(&row.source).is_none());
         let mut entries = vec![Entry::Control(Control::Command { status, action })];
         entries.extend(records::inserted(&self.shared, &after, &rows)?);
+        entries.extend(rebuilt.into_iter().map(|query| Entry::Control(Control::Rebuild { query })));
         Ok(entries)
+    }
+
+    /// Refuses to rebuild a query unless the log has all that its sources ever had.
+    fn check_history(&self, application: &Application, query: &Query) -> Result<(), Error> {
+        let refuse = |why| Err(Error::bad_statement(format!("cannot rebuild {}: {why}", query.id)));
+        if self.shared.remote.is_some() {
+            return refuse("a server on Kafka does not support it; `millrace run` does".to_owned());
+        }
+        for scan in query.scans() {
+            let name = quote_name(&scan.source);
+            let Some(source) = application.source(&scan.source) else {
+                return refuse(format!("the past of {name} is not kept"));
+            };
+            if self.shared.log.topic(&source.topic).is_ok_and(|it| it.segments.range().start > 0) {
+                return refuse(format!("the first records of {name} are past their retention"));
+            }
+        }
+        Ok(())
     }
 }

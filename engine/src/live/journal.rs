@@ -71,6 +71,10 @@ pub(super) enum Control {
     },
     /// A query gets rows of the dynamic catalog.
     Observe(Observation),
+    /// A query's state is computed from the log again.
+    Rebuild {
+        query: String,
+    },
     /// An idle query's stream time moves.
     Tick {
         query: String,

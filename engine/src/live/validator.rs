@@ -1,12 +1,11 @@
 //! What the compiler cannot know about a plan: whether it is within the server's limits, whether
 //! it runs, and whether it can take over the state of the query that it replaces.
 
-use std::collections::BTreeMap;
-
 use millrace_compiler::{Change, Session, Settings};
-use millrace_plans::{Column, Op, Query, Source, step_outputs};
+use millrace_plans::upgrade::{Upgrade, Version};
+use millrace_plans::{Query, Source};
 
-use super::dataflow::{Prepared, source_names};
+use super::dataflow::Prepared;
 use super::shared::Shared;
 use super::{Error, QueryState};
 
@@ -24,7 +23,7 @@ pub(super) fn check(
     for change in changes {
         let Change::Plan { plan, .. } = change else { continue };
         if let Some(source) = &plan.create {
-            check_source(shared, source, before.catalog().source(&source.name))?;
+            check_source(shared, source)?;
         }
         let Some(query) = &plan.query else { continue };
         if let Some(sink) = &query.sink {
@@ -33,33 +32,21 @@ pub(super) fn check(
         }
         let state = shared.registry.describe(&query.id).map(|old| old.state);
         let old = before.queries().find(|old| old.id == query.id);
-        if let Some(old) = old.filter(|_| !matches!(state, Some(QueryState::Error(_)))) {
-            check_replacement(old, query)?;
+        // A plan directory is judged as a whole, and with the user's consent.
+        let is_running = !matches!(state, Some(QueryState::Error(_)));
+        if let Some(old) = old.filter(|_| is_running && shared.config.plans.is_none()) {
+            let old = Version::new(old, |name| before.catalog().source(name));
+            check_replacement(&old, &Version::new(query, |name| after.catalog().source(name)))?;
         }
     }
     check_limits(shared, before, after)
 }
 
-fn check_source(shared: &Shared, source: &Source, old: Option<&Source>) -> Result<(), Error> {
+fn check_source(shared: &Shared, source: &Source) -> Result<(), Error> {
     let name = &source.name;
     if source.partitions.is_some_and(|count| count > MAX_PARTITIONS) {
         let message = format!("`{name}` asks for more than {MAX_PARTITIONS} partitions");
         return Err(Error::bad_statement(message));
-    }
-    // SQL cannot make such a change, but a plan directory can.
-    let identity = |source: &Source| {
-        let keys: Vec<_> = source.columns.iter().filter(|c| c.is_key()).cloned().collect();
-        (source.kind, source.topic.clone(), keys, source.key_format.name, source.value_format.name)
-    };
-    let is_declared = |old: &&Source| **old != millrace_plans::processing_log();
-    if let Some(old) = old.filter(is_declared)
-        && (identity(old) != identity(source)
-            || !old.columns.iter().all(|column| source.columns.contains(column)))
-    {
-        return Err(Error::bad_statement(format!(
-            "`{name}` exists, and may only gain value columns: its records were written for its \
-             kind, topic, formats and columns"
-        )));
     }
     shared.reader(source).map(drop)
 }
@@ -80,59 +67,16 @@ fn check_limits(shared: &Shared, before: &Session, after: &Session) -> Result<()
     check("dedicated runtimes", limits.dedicated_runtimes, is_dedicated)
 }
 
-/// State is found by its step's name, and read back on trust.
-fn check_replacement(old: &Query, new: &Query) -> Result<(), Error> {
-    let (had, has) = (layouts(old)?, layouts(new)?);
-    let changed = had.keys().chain(has.keys()).find(|step| had.get(*step) != has.get(*step));
-    let problem = match changed {
-        _ if source_names(old) != source_names(new) => "it would read other sources".to_owned(),
-        Some(step) if !had.contains_key(step) => format!("step `{step}` needs state that it lacks"),
-        Some(step) if !has.contains_key(step) => format!("step `{step}` would lose its state"),
-        Some(step) => format!("step `{step}` would hold its state differently"),
-        None => return Ok(()),
-    };
-    Err(Error::bad_statement(format!(
-        "query {} cannot be replaced while it runs: {problem} (TERMINATE it first, to start anew)",
-        old.id
-    )))
-}
-
-/// What decides the meaning of a step's saved bytes: what it does, and the columns it holds.
-type Layout<'a> = (&'a Op, Vec<Vec<Column>>);
-
-fn layouts(query: &Query) -> Result<BTreeMap<&str, Layout<'_>>, Error> {
-    let outputs = step_outputs(&query.steps, &[]).map_err(Error::bad_statement)?;
-    let columns = |name: &String| {
-        let index = query.steps.iter().position(|step| step.name == *name);
-        index.map_or(Vec::new(), |index| outputs[index].columns.clone())
-    };
-    let layouts = query.steps.iter().filter_map(|step| {
-        let held = match step.op {
-            Op::Scan(_)
-            | Op::Values(_)
-            | Op::Filter(_)
-            | Op::Project(_)
-            | Op::Explode(_)
-            | Op::Stamp(_)
-            | Op::Union
-            | Op::LookupJoin(_)
-            | Op::Consolidate { .. } => return None,
-            Op::DropLate { .. } => Vec::new(),
-            Op::Aggregate(_) => vec![columns(&step.name)],
-            Op::Expire(_)
-            | Op::Upsert(_)
-            | Op::Arrange(_)
-            | Op::WindowJoin(_)
-            | Op::Join(_)
-            | Op::Running(_)
-            | Op::TopN(_)
-            | Op::Distinct
-            | Op::Identify { .. }
-            | Op::Recurse(_) => step.inputs.iter().map(columns).collect(),
-        };
-        Some((step.name.as_str(), (&step.op, held)))
-    });
-    Ok(layouts.collect())
+/// A statement may keep or migrate state, and never lose it.
+fn check_replacement(old: &Version, new: &Version) -> Result<(), Error> {
+    let upgrade = Upgrade::new(old, new).map_err(Error::bad_statement)?;
+    upgrade.obstacle().map_or(Ok(()), |why| {
+        Err(Error::bad_statement(format!(
+            "query {} cannot be replaced, since it would lose its state: {why} (TERMINATE it \
+             first, to start anew)",
+            old.query.id
+        )))
+    })
 }
 
 pub(super) fn is_dedicated(query: &Query) -> bool {

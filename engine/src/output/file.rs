@@ -3,7 +3,7 @@
 //! Rows are appended as they come. A checkpoint notes the file's length, and a run that resumes
 //! from it cuts off what follows, since it is about to write that again.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
@@ -67,6 +67,26 @@ impl OutputFile {
         }
     }
 
+    /// Like [`Self::length_to_keep`], but a file with other columns is set aside under a name that
+    /// the mark decides. If that name is taken, an upgrade did so and did not reach its checkpoint.
+    fn keep_or_retire(&self, mark: &Value, guarantee: Guarantee) -> io::Result<Option<u64>> {
+        let checksum = Mark::deserialize(mark)?.tail_checksum as u32;
+        let retired = self.path.with_extension(format!("before-{checksum:08x}.csv"));
+        if !self.header.is_empty() && retired.is_file() {
+            fs::rename(&retired, &self.path)?;
+        }
+        let Some(length @ 1..) = self.length_to_keep(mark, guarantee)? else { return Ok(None) };
+        let (mut file, mut start) =
+            (File::options().read(true).write(true).open(&self.path)?, vec![]);
+        file.by_ref().take(self.header.len() as u64).read_to_end(&mut start)?;
+        if start == self.header {
+            return Ok(Some(length));
+        }
+        file.set_len(length)?;
+        drop(file);
+        fs::rename(&self.path, retired).map(|()| None)
+    }
+
     /// A crash may have torn the last row. `start` is where some row starts.
     fn end_of_whole_rows(&self, start: u64) -> io::Result<u64> {
         let mut file = BufReader::new(File::open(&self.path)?);
@@ -100,7 +120,7 @@ impl Destination for OutputFile {
         let open = || {
             let is_special = self.path.exists() && !self.path.is_file();
             let mark = mark.filter(|_| !is_special);
-            let length = mark.map_or(Ok(None), |mark| self.length_to_keep(mark, guarantee))?;
+            let length = mark.map_or(Ok(None), |mark| self.keep_or_retire(mark, guarantee))?;
             let Some(length @ 1..) = length else { return Ok((File::create(&self.path)?, true)) };
             let mut file = File::options().write(true).open(&self.path)?;
             file.set_len(length)?;

@@ -17,6 +17,7 @@ use millrace_connectors::EncodedRows;
 use serde_json::Value;
 
 use self::file::OutputFile;
+use crate::checkpoint::progress::Progress;
 use crate::{Bookmark, Job, RunError};
 
 /// Turns a sink's rows into bytes.
@@ -138,6 +139,17 @@ impl<'a> Outputs<'a> {
     pub fn add_dead_letters(&mut self, path: &Path) {
         self.dead_letters = Some(self.destinations.len());
         self.add(OutputFile::new("dead letters".to_owned(), path.into(), Vec::new(), false), []);
+    }
+
+    /// Notes in `progress` how far each destination has come. Gives what makes that much durable.
+    pub(crate) fn prepare(&mut self, progress: &mut Progress) -> Result<Vec<Syncer>, RunError> {
+        let mut syncs = Vec::new();
+        for destination in &mut self.destinations {
+            let prepared = destination.prepare()?;
+            progress.outputs.extend(destination.id().map(str::to_owned).zip(prepared.mark));
+            syncs.extend(prepared.sync);
+        }
+        Ok(syncs)
     }
 
     pub(crate) fn dead_letters(&mut self) -> Option<&mut Box<dyn Destination + 'a>> {

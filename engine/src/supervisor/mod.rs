@@ -6,12 +6,14 @@
 
 mod memory;
 mod recovery;
+mod upgrade;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 pub(crate) use memory::watch_memory;
+use millrace_plans::upgrade::Consent;
 use millrace_runtime::{Extent, SavedState};
 pub(crate) use recovery::{Recovered, Restore, recover};
 
@@ -46,6 +48,8 @@ pub struct Checkpointing {
     pub interval: Duration,
     /// What becomes of the output that followed the checkpoint which a run resumes from.
     pub guarantee: Guarantee,
+    /// What the run may do if its plans are not those of that checkpoint.
+    pub consent: Consent,
 }
 
 pub(crate) struct Supervisor<'s, 'a> {
@@ -163,11 +167,8 @@ impl Supervisor<'_, '_> {
 
         // A checkpoint must never be on disk before the output that it takes to be written.
         syncs.into_iter().try_for_each(|sync| sync())?;
-        let metadata = serde_json::to_vec(&self.progress).expect("progress is JSON");
-        let id = store.stage(extent, &metadata, pieces)?;
-        let places = self.progress.inputs.iter();
-        let bookmarks = places.map(|(feed, place)| (feed.clone(), place.bookmark.clone()));
-        self.collector.writer().commit(&Commit { id, bookmarks: &bookmarks.collect() })?;
+        let id = store.stage(extent, &self.progress.to_metadata(), pieces)?;
+        self.collector.writer().commit(&Commit { id, bookmarks: &self.progress.bookmarks() })?;
         store.commit()?;
         self.has_stored_plans = true;
         self.collector.release();

@@ -4,11 +4,11 @@
 
 use millrace_runtime::{Emit, Epoch};
 
-use super::Checkpointing;
+use super::upgrade::Resuming;
 use crate::checkpoint::Checkpoint;
 use crate::checkpoint::progress::Progress;
 use crate::output::Guarantee;
-use crate::{Inputs, Job, Observer, Outputs, RunError};
+use crate::{Inputs, Job, Observer, Outputs, RunError, RunOptions, Supervision};
 
 /// What a run starts from.
 pub(crate) struct Recovered {
@@ -29,59 +29,53 @@ pub(crate) fn recover(
     job: &Job,
     inputs: &Inputs,
     outputs: &mut Outputs,
-    emit: Emit,
-    checkpoints: Option<&mut Checkpointing>,
+    options: RunOptions,
+    supervision: &mut Supervision,
     observer: &mut dyn Observer,
 ) -> Result<Recovered, RunError> {
-    let emits_final = emit == Emit::Final;
-    let progress = Progress { epoch: Epoch::FIRST.0, emits_final, ..Progress::default() };
-    let mut recovered = Recovered { progress, has_stored_plans: false, restore: None };
-    let mut guarantee = Guarantee::AtLeastOnce;
-    if let Some(checkpoints) = checkpoints {
+    let emits_final = options.emit == Emit::Final;
+    let mut progress = Progress { epoch: Epoch::FIRST.0, emits_final, ..Progress::default() };
+    let (mut guarantee, mut last, mut upgraded) = (Guarantee::AtLeastOnce, None, None);
+    if let Some(checkpoints) = &mut supervision.checkpoints {
         guarantee = checkpoints.guarantee;
         let mut committed = None;
         for destination in outputs.destinations.iter_mut().filter(|to| to.is_transactional()) {
             committed = committed.max(destination.committed()?);
         }
-        match checkpoints.store.recover(committed)? {
-            Some(checkpoint) => recovered = resume(job, inputs, emits_final, checkpoint, observer)?,
-            None => _ = recovered.progress.adopt_plans(job)?,
+        last = checkpoints.store.recover(committed)?;
+    }
+    if let Some((checkpoint, checkpoints)) = last.as_ref().zip(supervision.checkpoints.as_ref()) {
+        progress = Progress::of(checkpoint)?;
+        if progress.emits_final != emits_final {
+            let was = if emits_final { "without" } else { "with" };
+            return Err(RunError::Unsupported(format!(
+                "the checkpoint was taken {was} --emit final, and changing that is not supported"
+            )));
         }
+        let resuming = Resuming { job, inputs, options, supervision, checkpoints };
+        upgraded = resuming.upgrade(checkpoint, &mut progress, observer)?;
+        for feed in &inputs.feeds {
+            if let Some(place) = progress.inputs.get(&feed.id) {
+                feed.resume(&place.bookmark.place)?;
+            }
+        }
+        observer.noted(&format!("resuming from checkpoint {}", checkpoint.id()));
     }
     for destination in &mut outputs.destinations {
-        let mark = destination.id().and_then(|id| recovered.progress.outputs.get(id));
+        let mark = destination.id().and_then(|id| progress.outputs.get(id));
         destination.start(mark, guarantee)?;
     }
-    Ok(recovered)
-}
-
-fn resume(
-    job: &Job,
-    inputs: &Inputs,
-    emits_final: bool,
-    checkpoint: Checkpoint,
-    observer: &mut dyn Observer,
-) -> Result<Recovered, RunError> {
-    let mut progress = Progress::of(&checkpoint)?;
-    if progress.emits_final != emits_final {
-        let was = if emits_final { "without" } else { "with" };
-        return Err(RunError::Unsupported(format!(
-            "the checkpoint was taken {was} --emit final, and changing that is not supported"
-        )));
+    let Some(checkpoints) = &mut supervision.checkpoints else {
+        return Ok(Recovered { progress, has_stored_plans: false, restore: None });
+    };
+    if let Some(upgraded) = upgraded {
+        last = Some(upgraded.commit(job, outputs, &mut progress, &mut checkpoints.store)?);
     }
-    let [added, removed] = progress.adopt_plans(job)?;
-    for feed in &inputs.feeds {
-        if let Some(place) = progress.inputs.get(&feed.id) {
-            feed.resume(&place.bookmark.place)?;
-        }
-    }
-    observer.noted(&format!("resuming from checkpoint {}", checkpoint.id()));
-    for id in &added {
+    let added = progress.add_plans(job);
+    for id in added.iter().filter(|_| last.is_some()) {
         observer.noted(&format!("query {id} is new, and sees only the input from here on"));
     }
-    for id in &removed {
-        observer.noted(&format!("query {id} is gone, and its state is dropped"));
-    }
-    let has_stored_plans = added.is_empty() && removed.is_empty();
-    Ok(Recovered { progress, has_stored_plans, restore: Some(Restore { checkpoint, added }) })
+    let has_stored_plans = last.is_some() && added.is_empty();
+    let restore = last.map(|checkpoint| Restore { checkpoint, added });
+    Ok(Recovered { progress, has_stored_plans, restore })
 }

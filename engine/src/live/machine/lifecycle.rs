@@ -57,11 +57,11 @@ impl Machine {
         }
         self.publish();
 
-        let mut started = Vec::new();
+        let (mut started, mut sequels) = (Vec::new(), Vec::new());
         for plan in &plans {
             let Some(query) = &plan.query else { continue };
             if self.queries.get(&query.id).is_some_and(|old| old.prepared.is_some()) {
-                self.replace(plan, query)?;
+                sequels.push(self.replace(plan, query)?);
             } else {
                 let standing = self.first_standing(query, from_start)?;
                 self.install(plan, query, standing);
@@ -71,6 +71,7 @@ impl Machine {
         }
         self.reroute();
         // All are in place before any writes, so that none misses what another catches up on.
+        sequels.into_iter().try_for_each(|sequel| self.conclude(sequel))?;
         started.iter().try_for_each(|id| self.run_alone(id, Vec::new(), None))?;
         started.iter().try_for_each(|id| self.catch_up(id, SLICE_RECORDS))
     }
@@ -175,14 +176,6 @@ impl Machine {
         Ok(())
     }
 
-    /// Gives a query a new plan, which the validator has found to fit its state.
-    fn replace(&mut self, plan: &Plan, query: &Query) -> Result<(), Error> {
-        let state = self.save_and_stop(&query.id);
-        let standing = self.queries[&query.id].standing.clone();
-        self.install(plan, query, standing);
-        self.relaunch(&query.id, state)
-    }
-
     /// Moves the queries of each runtime that has the wrong number of workers to a new one.
     pub(super) fn resize_runtimes(&mut self) -> Result<(), Error> {
         let workers = self.workers();
@@ -202,14 +195,14 @@ impl Machine {
         set.unwrap_or(self.shared.config.workers.get())
     }
 
-    fn save_and_stop(&mut self, id: &str) -> Vec<SavedState> {
+    pub(super) fn save_and_stop(&mut self, id: &str) -> Vec<SavedState> {
         let (runtime, query) = (self.queries[id].runtime_id(), id.to_owned());
         let saved = self.call(&runtime, move |share| share.worker.save_query(&query));
         self.stop(id);
         saved.into_iter().flatten().collect()
     }
 
-    fn relaunch(&mut self, id: &str, state: Vec<SavedState>) -> Result<(), Error> {
+    pub(super) fn relaunch(&mut self, id: &str, state: Vec<SavedState>) -> Result<(), Error> {
         self.launch(id, true)?;
         self.call(&self.queries[id].runtime_id(), move |share| {
             state.iter().for_each(|piece| _ = share.worker.restore(piece));
@@ -268,7 +261,7 @@ impl Machine {
     }
 
     /// Ends a query's dataflow, if it has one, and any runtime that is dedicated to it.
-    fn stop(&mut self, id: &str) {
+    pub(super) fn stop(&mut self, id: &str) {
         if self.persistent(id).prepared.take().is_none() {
             return;
         }

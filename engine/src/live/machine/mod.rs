@@ -8,6 +8,7 @@ mod mirror;
 mod processing_log;
 mod propagate;
 mod snapshot;
+mod upgrade;
 mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -107,6 +108,7 @@ impl Machine {
             }
             Entry::Control(Control::CatchUp { query, records }) => self.catch_up(&query, records),
             Entry::Control(Control::Observe(observation)) => self.observe(observation),
+            Entry::Control(Control::Rebuild { query }) => self.rebuild(&query),
             Entry::Control(Control::Tick { query, time }) => self.tick(&query, time),
             Entry::Control(Control::Command { status, action }) => {
                 self.perform(action)?;

@@ -109,6 +109,14 @@ impl Machine {
         self.complete(written, rejected)
     }
 
+    /// Runs one query in a new epoch, and gives what it would write. Its rejections are dropped.
+    pub(super) fn run_unwritten(&mut self, id: &str, frames: Vec<Frame>) -> Vec<Frame> {
+        self.epoch += 1;
+        let frames = frames.into_iter().map(Arc::new).enumerate().collect();
+        let assignment = Assignment { query: id.to_owned(), frames, tick: None };
+        self.run(vec![assignment], &mut Vec::new()).into_iter().map(|(_, frame)| frame).collect()
+    }
+
     fn complete(
         &mut self,
         frames: Vec<(String, Frame)>,

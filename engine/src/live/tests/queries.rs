@@ -152,7 +152,7 @@ fn a_replaced_query_keeps_its_state_or_is_refused() {
     fixture.crash_and_restart();
     assert_eq!(fixture.pull("SELECT * FROM totals;"), ["a 11 A"]);
     let other = replace("MAX(n) AS n, UCASE(page) AS big FROM clicks GROUP BY page;");
-    fixture.assert_refused(&other, "would hold its state differently");
+    fixture.assert_refused(&other, "MAX(N) cannot go on from SUM(N)");
     fixture.run(&format!("TERMINATE CTAS_TOTALS; {other}"));
 }
 

@@ -155,7 +155,8 @@ fn a_plan_directory_is_deployed_once_answers_queries_and_refuses_ddl() {
 
     fixture.engine.close().unwrap();
     fixture.config.plans = plans(&first.replace("SUM", "MAX"));
-    assert!(fixture.open().err().unwrap().message.contains("CTAS_TOTALS cannot be replaced"));
+    fixture.config.consent.allow_breaking = true;
+    assert!(fixture.open().err().unwrap().message.contains("needs --rebuild CTAS_TOTALS"));
     fixture.config.plans = plans(&first);
     fixture.restart();
     assert_eq!(fixture.ids(), ["CTAS_TOTALS"]);
