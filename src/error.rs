@@ -17,6 +17,8 @@ pub(crate) enum Error {
     Unsupported(String),
     /// The arguments make no sense together.
     Usage(String),
+    /// A command whose status 1 is an answer could not give one.
+    Undecided(Box<Error>),
     /// Nobody reads our output any more, as after `| head`. That is no failure.
     ClosedPipe,
 }
@@ -47,6 +49,10 @@ impl Error {
             }
             Self::Usage(message) => {
                 messages.error("usage", &message);
+                ExitCode::from(2)
+            }
+            Self::Undecided(cause) => {
+                cause.report(messages);
                 ExitCode::from(2)
             }
             Self::Reported => ExitCode::FAILURE,

@@ -41,6 +41,15 @@ pub(crate) struct Loaded {
 }
 
 impl Sources {
+    pub(crate) fn new(
+        paths: Vec<PathBuf>,
+        properties: Vec<(String, String)>,
+        variables: Vec<(String, String)>,
+        topics: Option<PathBuf>,
+    ) -> Self {
+        Self { paths, properties, variables, topics, schemas: None }
+    }
+
     /// Reads the plans or compiles the SQL, and prints what the compiler has to say.
     pub(crate) fn load(&self, messages: Messages) -> Result<Loaded, Error> {
         let Some(directory) = self.directory() else { return self.compile(true, messages) };

@@ -3,6 +3,7 @@
 mod cluster;
 mod compile;
 mod describe;
+mod diff;
 mod error;
 mod explain;
 mod init;
@@ -64,6 +65,7 @@ enum Command {
     Serve(serve::Arguments),
     #[cfg(feature = "server")]
     Shell(shell::Arguments),
+    Diff(diff::Arguments),
     Explain(explain::Arguments),
     Describe(describe::Arguments),
     /// Print the JSON Schema of plan files
@@ -88,6 +90,7 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments, messages),
         #[cfg(feature = "server")]
         Command::Shell(arguments) => shell::run(arguments, messages),
+        Command::Diff(arguments) => diff::run(arguments, messages),
         Command::Explain(arguments) => explain::run(arguments, messages),
         Command::Describe(arguments) => describe::run(arguments, messages),
         Command::PlanSchema => print(millrace_plans::directory::JSON_SCHEMA),
