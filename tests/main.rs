@@ -4,6 +4,7 @@
 //! you commit it.
 
 mod checkpoints;
+mod cluster;
 mod command_line;
 mod damaged_plans;
 mod examples;

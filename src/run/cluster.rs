@@ -27,19 +27,18 @@ impl Arguments {
         }
     }
 
-    /// Waits for the other processes, if there are any. `inputs` is `None` on Kafka.
+    /// Waits for the other processes, if there are any.
     pub(super) fn join(
         &self,
         seat: Option<Seat>,
-        job: &Job,
-        inputs: Option<&Inputs>,
+        terms: impl FnOnce() -> Terms,
         supervision: &Supervision,
     ) -> Result<Option<Peers>, RunError> {
         let (workers, stop) = (self.options().workers, &supervision.stop);
-        seat.map(|seat| Peers::join(seat, workers, self.terms(job, inputs), stop)).transpose()
+        seat.map(|seat| Peers::join(seat, workers, terms(), stop)).transpose()
     }
 
-    /// All that affects what a process computes or sends.
+    /// All that affects what a process computes or sends. `inputs` is `None` on Kafka.
     pub(super) fn terms(&self, job: &Job, inputs: Option<&Inputs>) -> Terms {
         let mut terms = terms_of_run(job, inputs);
         let output = match self.directory() {

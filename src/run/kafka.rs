@@ -34,6 +34,18 @@ pub(super) struct Kafka {
     skip_lost_offsets: bool,
 }
 
+impl Kafka {
+    /// The options that the processes of a cluster must agree on.
+    fn terms(&self) -> [(String, String); 3] {
+        let terms = [
+            ("--application-id", self.application_id.clone().unwrap_or("absent".to_owned())),
+            ("--stop-at-end", self.stop_at_end.to_string()),
+            ("--skip-lost-offsets", self.skip_lost_offsets.to_string()),
+        ];
+        terms.map(|(name, value)| (name.to_owned(), value))
+    }
+}
+
 /// The options that give another input.
 const FILES: [&str; 2] = ["input", "records"];
 
@@ -57,9 +69,7 @@ fn run_on_kafka(
     messages: Messages,
 ) -> Result<(), Error> {
     let Arguments { kafka, durability, .. } = arguments;
-    if arguments.seat()?.is_some() {
-        return Err(Error::Unsupported("--cluster is not supported with --kafka".to_owned()));
-    }
+    let seat = arguments.seat()?;
     let Services { settings, patience, registry } = services;
     let cluster = Cluster::new(&settings, &patience).map_err(Error::failed)?;
     let loaded = arguments.sources.load(messages)?;
@@ -78,7 +88,19 @@ fn run_on_kafka(
         return crate::print(deployment.describe().join("\n") + "\n");
     }
 
+    let deployment = deployment.shared_by(seat.as_ref().map_or(1, |seat| seat.hosts.len()));
+    let mut terms = arguments.terms(&job, None);
+    terms.extend(kafka.terms());
+    if let Some(seat) = seat.clone().filter(|seat| seat.process > 0) {
+        let open = || {
+            let (inputs, to_topics) = deployment.follow()?;
+            patience.never_give_up();
+            Ok((inputs, writes.then_some(to_topics)))
+        };
+        return arguments.follow(seat, terms, &job, open, messages);
+    }
     let supervision = durability.supervision(true)?;
+    let peers = arguments.join(seat, || terms, &supervision)?;
     let (inputs, to_topics) =
         deployment.start(supervision.checkpoints.as_ref().map(|it| &it.store))?;
     patience.never_give_up();
@@ -88,5 +110,5 @@ fn run_on_kafka(
             results again";
         messages.warning("kafka", warning);
     }
-    arguments.execute(&job, inputs, writes.then_some(to_topics), (supervision, None), messages)
+    arguments.execute(&job, inputs, writes.then_some(to_topics), (supervision, peers), messages)
 }

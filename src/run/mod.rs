@@ -139,7 +139,7 @@ fn run_on_files(arguments: &Arguments, messages: Messages) -> Result<(), Error> 
     arguments.refuse_overwriting(&job, &inputs)?;
     let supervision = arguments.durability.supervision(arguments.durability.has_data_dir())?;
     arguments.warn_of_weak_guarantees(&job, &inputs, messages);
-    let peers = arguments.join(seat, &job, Some(&inputs), &supervision)?;
+    let peers = arguments.join(seat, || arguments.terms(&job, Some(&inputs)), &supervision)?;
     arguments.execute(&job, inputs, None, (supervision, peers), messages)
 }
 

@@ -9,7 +9,7 @@ use crate::harness::Sandbox;
 
 /// What a kill waits for.
 #[derive(Clone, Copy)]
-enum Moment {
+pub(super) enum Moment {
     /// Some checkpoints, and a part of the work towards the next.
     Working,
     /// Some checkpoints, and the file of the next.
@@ -18,9 +18,14 @@ enum Moment {
     Restoring,
 }
 
+pub(super) const MOMENTS: [Moment; 3] = [Moment::Working, Moment::Checkpointing, Moment::Restoring];
+
+pub(super) fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
 #[test]
 fn output_equals_that_of_an_undisturbed_run() {
-    let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let (wanted, seed) = (setting("KILLS", 12), setting("SEED", 1));
     let mut random = fastrand::Rng::with_seed(seed);
     let sandbox = shop(4000);
@@ -32,9 +37,8 @@ fn output_equals_that_of_an_undisturbed_run() {
 
     let (mut kills, mut torn) = (0, 0);
     while kills < wanted {
-        let moments = [Moment::Working, Moment::Checkpointing, Moment::Restoring];
         let mut run = Running::start(&sandbox, &command([1, 3][kills as usize % 2]));
-        await_moment(&sandbox, &mut run, moments[kills as usize % 3], &mut random);
+        await_moment(&sandbox, &mut run, MOMENTS[kills as usize % 3], &mut random);
         run.0.kill().unwrap();
         let outcome = run.outcome();
         if outcome.status == -1 {
@@ -52,7 +56,12 @@ fn output_equals_that_of_an_undisturbed_run() {
 }
 
 /// Returns early if the run ends.
-fn await_moment(sandbox: &Sandbox, run: &mut Running, moment: Moment, random: &mut fastrand::Rng) {
+pub(super) fn await_moment(
+    sandbox: &Sandbox,
+    run: &mut Running,
+    moment: Moment,
+    random: &mut fastrand::Rng,
+) {
     let target = last_checkpoint(sandbox) + random.u64(1..6);
     let has_advanced = || last_checkpoint(sandbox) >= target;
     let delay = match moment {

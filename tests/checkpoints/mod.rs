@@ -1,5 +1,7 @@
 //! `millrace run --data-dir`: whatever stops a run, the next one completes its output exactly.
 
+#[cfg(unix)]
+mod cluster;
 mod frozen;
 #[cfg(unix)]
 mod kills;

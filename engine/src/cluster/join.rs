@@ -57,9 +57,9 @@ pub(super) fn meet(
     let ours = Arc::new(Hello { process: seat.process, terms });
     let (sender, meetings) = channel();
     for (process, host) in seat.hosts[..seat.process].iter().cloned().enumerate() {
-        let (ours, sender) = (Arc::downgrade(&ours), sender.clone());
+        let (ours, sender, timeout) = (Arc::downgrade(&ours), sender.clone(), seat.timeout);
         spawn(move || {
-            while let Some(met) = ours.upgrade().map(|ours| call(&host, process, &ours)) {
+            while let Some(met) = ours.upgrade().map(|ours| call(&host, process, &ours, timeout)) {
                 match met {
                     Some(met) => return drop(sender.send(met)),
                     None => thread::sleep(5 * POLL),
@@ -99,9 +99,25 @@ pub(super) fn meet(
     let absent: Vec<String> = missing.iter().map(|&process| seat.name_of(process)).collect();
     match refusal {
         Some(refusal) => Err(refusal),
-        None if absent.is_empty() => Ok(streams),
+        None if absent.is_empty() => await_all(seat, &streams).map(|()| streams),
         None => Err(format!("{} did not join within {:?}", absent.join(" and "), seat.timeout)),
     }
+}
+
+/// Waits until each of the others has met everyone too.
+fn await_all(seat: &Seat, streams: &[Option<TcpStream>]) -> Result<(), String> {
+    let each = |step: &dyn Fn(&TcpStream) -> io::Result<()>| {
+        let mut streams = streams.iter().enumerate().filter_map(|(n, it)| Some((n, it.as_ref()?)));
+        streams.try_for_each(|(process, stream)| {
+            let name = seat.name_of(process);
+            step(stream).map_err(|_| format!("{name} gave up before the cluster was complete"))
+        })
+    };
+    each(&|mut stream| Frame::new(Kind::Pulse, Vec::new()).write(&mut stream))?;
+    each(&|mut stream| {
+        stream.set_read_timeout(Some(seat.timeout))?;
+        Frame::read(&mut stream, 0).map(drop)
+    })
 }
 
 pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), String> {
@@ -110,11 +126,11 @@ pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), String> 
 }
 
 /// The name is looked up for each try, since a host may get its address only when it starts.
-fn call(host: &str, process: usize, ours: &Hello) -> Option<Met> {
+fn call(host: &str, process: usize, ours: &Hello, timeout: Duration) -> Option<Met> {
     let mut addresses = host.to_socket_addrs().ok()?;
     let mut stream = addresses.find_map(|it| TcpStream::connect_timeout(&it, PATIENCE).ok())?;
     say(&mut stream, ours).ok()?;
-    let theirs = hear(&mut stream).ok()?;
+    let theirs = hear(&mut stream, timeout).ok()?;
     // A call to a free port of this machine may be connected to itself.
     (theirs.process == process || theirs.terms != ours.terms).then_some((theirs, stream))
 }
@@ -128,7 +144,7 @@ fn answer(
 ) -> Result<(), String> {
     spawn(move || {
         let _counted = callers;
-        if let Ok(theirs) = hear(&mut stream)
+        if let Ok(theirs) = hear(&mut stream, PATIENCE)
             && say(&mut stream, &ours).is_ok()
         {
             drop(meetings.send((theirs, stream)));
@@ -144,9 +160,9 @@ fn say(stream: &mut TcpStream, hello: &Hello) -> io::Result<()> {
     stream.write_all(&bytes)
 }
 
-fn hear(stream: &mut TcpStream) -> io::Result<Hello> {
+fn hear(stream: &mut TcpStream, timeout: Duration) -> io::Result<Hello> {
     stream.set_nonblocking(false)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(timeout))?;
     let mut magic = [0; MAGIC.len()];
     stream.read_exact(&mut magic)?;
     if magic != *MAGIC {

@@ -65,12 +65,12 @@ impl Inputs {
         Ok(inputs)
     }
 
-    /// A feed of unknown size whose records may be long in coming. Its end closes nothing.
+    /// Feeds of unknown size whose records may be long in coming. Their end closes nothing.
     #[cfg(feature = "kafka")]
-    pub(crate) fn live(job: &Job, feed: Feed) -> Result<Self, RunError> {
+    pub(crate) fn live(job: &Job, feeds: impl IntoIterator<Item = Feed>) -> Result<Self, RunError> {
         let mut inputs = Self::inserted(job, false)?;
         inputs.sizes.push((None, Arc::default()));
-        inputs.feeds.push(feed.live_if(true));
+        inputs.feeds.extend(feeds.into_iter().map(|feed| feed.live_if(true)));
         Ok(inputs)
     }
 

@@ -26,15 +26,7 @@ pub(super) const FEED: &str = "Kafka";
 const POLL: Duration = Duration::from_millis(100);
 
 pub(super) fn feed(job: &Job, cluster: Cluster, options: ReadOptions) -> Result<Feed, RunError> {
-    let (mut topics, mut sources) = (Vec::new(), Vec::new());
-    for name in &options.topics {
-        let readers: Vec<_> = job.sources_on(name).cloned().collect();
-        let first_reader = sources.len();
-        sources.extend(readers.iter().map(|read| read.index));
-        topics.push(Topic { first_reader, ..Topic::new(name, readers, &job.topics)? });
-    }
-    let (topics, schemas) = (topics.into(), job.topics.schemas());
-    let reader = TopicsReader { cluster, options, topics, schemas, reader: None };
+    let (reader, sources) = TopicsReader::new(job, cluster, options)?;
     Ok(Feed::new(FEED.to_owned(), sources, Precedence::Stream, reader))
 }
 
@@ -46,7 +38,7 @@ pub(super) fn offsets_at(place: &Value) -> Result<Offsets, RunError> {
     Ok(Partition::flatten(&topics))
 }
 
-fn place_of(offsets: &Offsets) -> Value {
+pub(super) fn place_of(offsets: &Offsets) -> Value {
     json!(Partition::nest(offsets))
 }
 
@@ -110,29 +102,42 @@ impl Topic {
     }
 }
 
-struct TopicsReader {
-    cluster: Cluster,
-    options: ReadOptions,
+pub(super) struct TopicsReader {
+    pub(super) cluster: Cluster,
+    pub(super) options: ReadOptions,
     topics: Arc<[Topic]>,
     schemas: Arc<dyn SchemaStore>,
     /// Opened by the first read, when it is known where to start.
-    reader: Option<Reader>,
+    pub(super) reader: Option<Reader>,
 }
 
-impl ChunkReader for TopicsReader {
-    fn next_chunk(&mut self) -> NextChunk {
+impl TopicsReader {
+    /// Also gives the [`Feed::sources`].
+    pub(super) fn new(
+        job: &Job,
+        cluster: Cluster,
+        options: ReadOptions,
+    ) -> Result<(Self, Vec<usize>), RunError> {
+        let (mut topics, mut sources) = (Vec::new(), Vec::new());
+        for name in &options.topics {
+            let readers: Vec<_> = job.sources_on(name).cloned().collect();
+            let first_reader = sources.len();
+            sources.extend(readers.iter().map(|read| read.index));
+            topics.push(Topic { first_reader, ..Topic::new(name, readers, &job.topics)? });
+        }
+        let (topics, schemas) = (topics.into(), job.topics.schemas());
+        Ok((Self { cluster, options, topics, schemas, reader: None }, sources))
+    }
+
+    /// The records that come within a moment, which may be none. `None` at the end.
+    pub(super) fn poll(&mut self) -> Result<Option<Chunk>, RunError> {
         let Self { cluster, options, topics, schemas, reader } = self;
         let reader = match reader {
             Some(reader) => reader,
             None => reader.insert(Reader::open(cluster, options.clone())?),
         };
-        let merged = loop {
-            match reader.read(POLL, &mut |topic, records| topics[topic].event_times(records))? {
-                Some(merged) if merged.is_empty() => {}
-                Some(merged) => break merged,
-                None => return Ok(None),
-            }
-        };
+        let merged = reader.read(POLL, &mut |topic, records| topics[topic].event_times(records))?;
+        let Some(merged) = merged else { return Ok(None) };
         let mut chunk = Chunk {
             topics: topics.clone(),
             records: vec![Vec::new(); topics.len()],
@@ -146,7 +151,18 @@ impl ChunkReader for TopicsReader {
         for (topic, records) in topics.iter().zip(&chunk.records) {
             topic.fetch_schemas(records.iter(), &**schemas)?;
         }
-        Ok(Some(Box::new(chunk)))
+        Ok(Some(chunk))
+    }
+}
+
+impl ChunkReader for TopicsReader {
+    fn next_chunk(&mut self) -> NextChunk {
+        loop {
+            match self.poll()? {
+                Some(chunk) if chunk.is_empty() => {}
+                chunk => return Ok(chunk.map(|chunk| Box::new(chunk) as _)),
+            }
+        }
     }
 
     /// A partition that a topic has gained since the checkpoint starts at its first record.
@@ -159,10 +175,10 @@ impl ChunkReader for TopicsReader {
     }
 }
 
-struct Chunk {
-    topics: Arc<[Topic]>,
+pub(super) struct Chunk {
+    pub(super) topics: Arc<[Topic]>,
     /// For each topic, its records.
-    records: Vec<Vec<Record>>,
+    pub(super) records: Vec<Vec<Record>>,
     /// The merged order, as indexes into `records`.
     order: Vec<(usize, usize)>,
     /// The offsets to go on from after all of the chunk.
@@ -170,6 +186,10 @@ struct Chunk {
 }
 
 impl Chunk {
+    pub(super) fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
     fn record(&self, index: usize) -> (&str, &Record) {
         let (topic, record) = self.order[index];
         (&self.topics[topic].name, &self.records[topic][record])

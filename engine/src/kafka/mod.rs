@@ -5,6 +5,7 @@
 
 mod input;
 mod output;
+mod shares;
 mod topics;
 
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub struct Deployment<'a> {
     schemas: Vec<(String, StoredSchema, bool)>,
     /// What the group holds for the input.
     committed: Commit,
+    processes: usize,
 }
 
 impl<'a> Deployment<'a> {
@@ -66,6 +68,7 @@ impl<'a> Deployment<'a> {
             layout,
             schemas: Vec::new(),
             committed: Commit::default(),
+            processes: 1,
         };
         deployment.check_schemas()?;
         if writes {
@@ -99,21 +102,45 @@ impl<'a> Deployment<'a> {
         lines
     }
 
+    /// Has the partitions read by a cluster of so many `processes`.
+    pub fn shared_by(self, processes: usize) -> Self {
+        Self { processes, ..self }
+    }
+
     /// Creates the topics, registers the schemas, and takes over from any other copy. It does none
     /// of that if `store` lacks a checkpoint that is committed.
     pub fn start(self, store: Option<&Store>) -> Result<(Inputs, Outputs<'static>), RunError> {
         self.refuse_repeating(store)?;
         self.cluster.create_topics(&self.layout.missing)?;
-        if let Some(registry) = &self.registry {
-            for (subject, schema, _) in &self.schemas {
-                registry.register(subject, schema).map_err(RunError::Broker)?;
-            }
-        }
+        self.register_schemas()?;
         let start = self.start_offsets()?;
         let mut outputs = Outputs::default();
         if let Some(guarantee) = self.options.guarantee {
             output::add(&mut outputs, self.job, &self.cluster, &self.id, guarantee, start.clone())?;
         }
+        Ok((self.inputs(start)?, outputs))
+    }
+
+    /// Like [`Self::start`], once process 0 has done that. The outputs only encode.
+    pub fn follow(self) -> Result<(Inputs, Outputs<'static>), RunError> {
+        // Registering them again only tells their ids.
+        self.register_schemas()?;
+        let mut outputs = Outputs::default();
+        if self.options.guarantee.is_some() {
+            outputs.add_encoders(output::encoders(self.job));
+        }
+        Ok((self.inputs(Offsets::new())?, outputs))
+    }
+
+    fn register_schemas(&self) -> Result<(), RunError> {
+        let Some(registry) = &self.registry else { return Ok(()) };
+        for (subject, schema, _) in &self.schemas {
+            registry.register(subject, schema).map_err(RunError::Broker)?;
+        }
+        Ok(())
+    }
+
+    fn inputs(self, start: Offsets) -> Result<Inputs, RunError> {
         let options = ReadOptions {
             topics: self.layout.inputs.iter().map(|topic| topic.name.clone()).collect(),
             start,
@@ -122,7 +149,10 @@ impl<'a> Deployment<'a> {
             skips_lost_offsets: self.options.skips_lost_offsets,
             group: self.id,
         };
-        Ok((Inputs::live(self.job, input::feed(self.job, self.cluster, options)?)?, outputs))
+        match self.processes {
+            1 => Inputs::live(self.job, [input::feed(self.job, self.cluster, options)?]),
+            processes => shares::inputs(self.job, &self.cluster, &options, processes),
+        }
     }
 
     fn check_schemas(&mut self) -> Result<(), RunError> {

@@ -28,9 +28,13 @@ pub(super) fn add(
     };
     let writer = Writer::open(cluster, application_id, guarantee)?;
     let application_id = application_id.to_owned();
-    let encoders = sinks(job).map(|(index, sink)| (index, Arc::new(Frames::of(sink)) as _));
-    outputs.add(SinkTopics { writer, application_id, is_transactional, start }, encoders);
+    outputs.add(SinkTopics { writer, application_id, is_transactional, start }, encoders(job));
     Ok(())
+}
+
+/// The encoder of each sink that has a topic, with its index.
+pub(super) fn encoders(job: &Job) -> impl Iterator<Item = (usize, Arc<dyn Encoder>)> {
+    sinks(job).map(|(index, sink)| (index, Arc::new(Frames::of(sink)) as _))
 }
 
 /// Encodes a sink's rows as records for its topic.

@@ -135,6 +135,12 @@ impl<'a> Outputs<'a> {
         self.routes.extend(sinks.into_iter().map(route));
     }
 
+    /// Has some sinks encoded, in a process that leaves the writing to another.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn add_encoders(&mut self, sinks: impl Iterator<Item = (usize, Arc<dyn Encoder>)>) {
+        self.add(Buffered::new(String::new(), io::sink()), sinks);
+    }
+
     /// Writes each rejection to the file at `path`, as a line of JSON.
     pub fn add_dead_letters(&mut self, path: &Path) {
         self.dead_letters = Some(self.destinations.len());

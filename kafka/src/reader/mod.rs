@@ -7,6 +7,7 @@ mod merge;
 mod native;
 mod partition;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
 
-use self::merge::{Lane, merge};
+use self::merge::{Lane, Supply, merge};
 use self::partition::PartitionReader;
 use crate::client::{self, Consumer};
 use crate::offsets::to_list;
@@ -44,6 +45,8 @@ pub struct ReadOptions {
 pub struct Reader {
     cluster: Cluster,
     options: ReadOptions,
+    /// The numbers of the partitions that it reads.
+    range: Range<i32>,
     consumer: Arc<Consumer>,
     /// In the order in which they win ties.
     lanes: Vec<Lane<PartitionReader>>,
@@ -55,6 +58,15 @@ pub struct Reader {
 impl Reader {
     /// Starts fetching. It fails if a partition no longer has the offset to start at.
     pub fn open(cluster: &Cluster, options: ReadOptions) -> Result<Self, KafkaError> {
+        Self::open_range(cluster, options, 0..i32::MAX)
+    }
+
+    /// Like [`Self::open`], for the partitions whose numbers are in `range`.
+    pub fn open_range(
+        cluster: &Cluster,
+        options: ReadOptions,
+        range: Range<i32>,
+    ) -> Result<Self, KafkaError> {
         let properties = [
             ("group.id", options.group.as_str()),
             ("isolation.level", "read_committed"),
@@ -69,10 +81,11 @@ impl Reader {
             ("queued.max.messages.kbytes", "4096"),
         ];
         let consumer = Arc::new(client::create(&cluster.settings, &properties)?);
-        let partitions = cluster.partitions(&options.topics)?;
+        let mut partitions = cluster.partitions(&options.topics)?;
+        partitions.retain(|partition| range.contains(&partition.index));
         let (lanes, bell, refreshed) = (Vec::new(), sync_channel(1), Instant::now());
         let mut reader =
-            Self { cluster: cluster.clone(), options, consumer, lanes, bell, refreshed };
+            Self { cluster: cluster.clone(), options, range, consumer, lanes, bell, refreshed };
         reader.add(&partitions)?;
         Ok(reader)
     }
@@ -104,6 +117,11 @@ impl Reader {
         for Lane { supply, .. } in &mut self.lanes {
             supply.limit = limit.get(&supply.partition).copied().unwrap_or(0);
         }
+    }
+
+    /// True if it has given all that its partitions are known to hold.
+    pub fn is_caught_up(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.next_offset().is_none() && !lane.supply.is_lagging())
     }
 
     fn has_ended(&self) -> bool {
@@ -142,7 +160,11 @@ impl Reader {
         for (index, topic) in self.options.topics.iter().enumerate() {
             let known = self.lanes.iter().filter(|lane| lane.topic == index).count();
             match self.cluster.try_partition_count(topic) {
-                Ok(count) => added.extend(Partition::all(topic, count).skip(known)),
+                Ok(count) => {
+                    let ours =
+                        Partition::all(topic, count).filter(|it| self.range.contains(&it.index));
+                    added.extend(ours.skip(known));
+                }
                 Err(error) => {
                     self.cluster.patience.tolerate(error)?;
                     break;
