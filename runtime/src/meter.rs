@@ -234,7 +234,7 @@ impl Books {
             if from != to && !clocks.contains(&source) {
                 let input = to.filter(|_| counted.insert((source, port, to)));
                 let output = from.filter(|_| counted.insert((source, port, from)));
-                self.channels.insert(id, [input, output]);
+                self.channels.extend(input.or(output).map(|_| (id, [input, output])));
             }
         }
     }

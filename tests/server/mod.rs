@@ -8,6 +8,7 @@ mod kills;
 mod queries;
 mod shell;
 mod statements;
+mod watching;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use millrace_runtime::{Meter, OperatorEntry, OperatorEvent, Traffic, Worker};
 
-use super::operators::{OperatorFacts, SCAN};
+use super::operators::{OperatorFacts, SCAN, SINK};
 use super::{QueueEvent, State, Wake, Watch, now};
 use crate::signal::lock;
 
@@ -212,12 +212,21 @@ impl Probe {
 
     /// Notes that the worker's scans have no room for their input, or have found none.
     pub(crate) fn at_scans(&self, kind: QueueEvent) {
+        self.at_each(SCAN, kind);
+    }
+
+    /// Notes that what its sinks have given is not yet written, and holds up the input.
+    pub(super) fn sinks_are_refused(&self) {
+        self.at_each(SINK, QueueEvent::Refusal);
+    }
+
+    fn at_each(&self, opkind: char, kind: QueueEvent) {
         if self.site.watch.hears_queues.load(Ordering::Relaxed) {
             let mut state = self.site.lock();
             let opids: Vec<_> = state.workers(self.site.handle).opids.values().copied().collect();
             for opid in opids {
-                if state.operators.get(&opid).is_some_and(|it| it.facts.opkind == SCAN) {
-                    state.queue_event(now(), opid, true, kind, 0);
+                if state.operators.get(&opid).is_some_and(|it| it.facts.opkind == opkind) {
+                    state.queue_event(now(), opid, opkind == SCAN, kind, 0);
                 }
             }
         }

@@ -154,8 +154,8 @@ pub(crate) struct Lookout<'a> {
     /// The least of those frontiers, as the other workers know it.
     frontier: Epoch,
     measured: Instant,
-    /// Where the input was when it last had to wait, and why.
-    waited: Option<(Epoch, QueueEvent)>,
+    /// Where the input was when it last had to wait, why, and whether the sinks were there too.
+    waited: Option<(Epoch, QueueEvent, bool)>,
 }
 
 impl Lookout<'_> {
@@ -200,9 +200,10 @@ impl Lookout<'_> {
 
     /// Notes, once for each epoch, that the input has found no room or has nothing to give.
     pub(crate) fn waits(&mut self, why: QueueEvent) {
-        let wait = Some((self.input_frontier, why));
+        let is_computed = why == QueueEvent::Refusal && self.frontier >= self.input_frontier;
+        let wait = Some((self.input_frontier, why, is_computed));
         if self.input_frontier < Epoch::END && std::mem::replace(&mut self.waited, wait) != wait {
-            self.probe.at_scans(why);
+            if is_computed { self.probe.sinks_are_refused() } else { self.probe.at_scans(why) }
         }
     }
 
