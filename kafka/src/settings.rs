@@ -61,7 +61,7 @@ impl Settings {
             |place: &dyn fmt::Display, cause| KafkaError::Settings(format!("{place}: {cause}"));
         let mut settings = Self::default();
         if let Some(file) = file {
-            let text = std::fs::read_to_string(file).map_err(|error| error.to_string());
+            let text = millrace_plans::read_text(file).map_err(|error| error.to_string());
             let read = text.and_then(|text| settings.read_toml(&text));
             read.map_err(|cause| blame(&file.display(), cause))?;
         }

@@ -1,14 +1,14 @@
 //! Reads a plan directory, which may have been edited, cut short or badly merged.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Error, MANIFEST, Manifest, RowRun, RowsFile, locate, names, with_deep_stack};
-use crate::{Application, FORMAT_VERSION, InsertedRow, MAX_EXPR_HEIGHT};
+use crate::{Application, FORMAT_VERSION, InsertedRow, MAX_EXPR_HEIGHT, read_text};
 
 /// One level of an expression takes at most four of JSON, as a CASE does.
 const MAX_NESTING: usize = 4 * MAX_EXPR_HEIGHT + 32;
@@ -109,12 +109,6 @@ fn read_listed<T: DeserializeOwned>(directory: &Path, name: &str) -> Result<T, E
         _ => Error::new(&path, error),
     })?;
     parse(&path, &text)
-}
-
-/// Editors on Windows may add a byte order mark.
-fn read_text(path: &Path) -> io::Result<String> {
-    let text = fs::read_to_string(path)?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
 pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
