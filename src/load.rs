@@ -1,6 +1,5 @@
 //! Gets an application from what the command line names: a plan directory, or SQL to compile.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -117,7 +116,7 @@ impl Sources {
 pub(crate) fn read_topics(path: Option<&Path>) -> Result<Topics, Error> {
     let Some(path) = path else { return Ok(Topics::default()) };
     let name = path.display();
-    let text = fs::read_to_string(path)
+    let text = millrace_plans::read_text(path)
         .map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
     Topics::parse(&text).map_err(|message| Error::Failed(format!("{name}: {message}")))
 }

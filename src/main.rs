@@ -6,6 +6,7 @@ mod describe;
 mod diff;
 mod error;
 mod explain;
+mod infer;
 mod init;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -58,6 +59,7 @@ Exit status: 0 on success, 1 for bad input or stale plans, 2 for a wrong command
 #[derive(Subcommand)]
 enum Command {
     Init(init::Arguments),
+    Infer(infer::Arguments),
     Compile(compile::Arguments),
     Test(test::Arguments),
     Run(run::Arguments),
@@ -83,6 +85,7 @@ fn main() -> ExitCode {
     let CommandLine { command, message_format: messages } = CommandLine::parse();
     let outcome = stacker::grow(STACK_BYTES, || match command {
         Command::Init(arguments) => init::run(arguments),
+        Command::Infer(arguments) => infer::run(arguments, messages),
         Command::Compile(arguments) => compile::run(arguments, messages),
         Command::Test(arguments) => test::run(arguments, messages),
         Command::Run(arguments) => run::run(arguments, messages),

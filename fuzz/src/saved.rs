@@ -38,8 +38,12 @@ pub(crate) fn resume(input: &[u8]) {
         let outputs =
             Outputs::files(&JOB, &root.join("out"), FileFormat::JsonLines, Emit::EveryChange)?;
         let (store, interval) = (Store::open(&root.join("data"))?, Duration::from_secs(3600));
-        let checkpoints =
-            Some(Checkpointing { store, interval, guarantee: Guarantee::ExactlyOnce });
+        let checkpoints = Some(Checkpointing {
+            store,
+            interval,
+            guarantee: Guarantee::ExactlyOnce,
+            consent: Default::default(),
+        });
         let supervision = Supervision { checkpoints, ..Supervision::default() };
         run_supervised(&JOB, inputs, outputs, RunOptions::default(), supervision, &mut ())
     };
