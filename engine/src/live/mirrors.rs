@@ -4,6 +4,8 @@
 //! A topic of the log is a mirror if it has a head. Only records that were fetched go into it.
 //! What is written to it goes to the outbox instead, and comes back once Kafka has it.
 
+#![cfg_attr(not(feature = "kafka"), allow(dead_code))]
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -55,7 +57,6 @@ pub(super) struct State {
 }
 
 /// What one entry of the journal made one writer write.
-#[cfg_attr(not(feature = "kafka"), expect(dead_code))]
 pub(super) struct Parcel {
     /// Where that entry ends.
     pub place: u64,

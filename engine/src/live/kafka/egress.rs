@@ -7,10 +7,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use millrace_kafka::{
-    Cleanup, Commit, Group, KafkaError, NewTopic, Partition, Writer, append_frame,
+    Cleanup, Commit, Group, KafkaError, NewTopic, Offsets, Partition, Writer, append_frame,
 };
 
 use super::{Kafka, Part, RETRY, change, is_stopped, pause};
@@ -22,6 +22,8 @@ use crate::signal::lock;
 
 /// An idle server commits this often, which keeps the mark from expiring and shows if it is fenced.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// An offset that has not moved is committed again this often, before the group forgets it.
+const REMINDER: Duration = Duration::from_secs(600);
 /// A transaction takes no further entry once it has this much.
 const TRANSACTION_BYTES: usize = 32 << 20;
 
@@ -47,7 +49,8 @@ pub(super) fn take_over(kafka: &Kafka, journal_end: u64) -> Result<(Writer, u64)
 
 pub(super) fn run(kafka: &Kafka, shared: &Shared) -> Result<(), Error> {
     let writer = lock(&kafka.writer).take().map(|writer| (writer, 0));
-    let mut egress = Egress { kafka, shared, writer, attempted: 0 };
+    let mut egress =
+        Egress { kafka, shared, writer, attempted: 0, committed: (Offsets::new(), Instant::now()) };
     let is_due = |state: &State| {
         !state.has_shipped(state.applied) || kafka.is_hurried.load(Ordering::SeqCst)
     };
@@ -79,6 +82,8 @@ struct Egress<'a> {
     writer: Option<(Writer, u64)>,
     /// The mark of the last transaction that was begun.
     attempted: u64,
+    /// What the group is known to hold, and since when.
+    committed: (Offsets, Instant),
 }
 
 impl Egress<'_> {
@@ -91,16 +96,24 @@ impl Egress<'_> {
                 // After a long outage, the group may have forgotten the mark.
                 let own = [0, mirrors.state().shipped, self.attempted];
                 let (writer, mark) = kafka.reopen(|mark| own.contains(&mark))?;
-                // Where the records of a transaction in doubt went is not known.
-                self.finish(mark, Positions::new());
+                // A transaction that was in doubt may have gone through, to offsets unknown.
+                let (mut parcels, ..) = next_shipment(&mirrors.state());
+                parcels
+                    .retain(|parcel| parcel.place <= mark && kafka.find(&parcel.topic).is_some());
+                let topics = BTreeSet::from_iter(parcels.iter().map(|parcel| parcel.topic.clone()));
+                self.committed.0.clear();
+                self.finish(mark, kafka.ends(&Vec::from_iter(topics))?);
                 writer
             }
         };
         kafka.is_hurried.store(false, Ordering::SeqCst);
         let (parcels, mark, mut heads) = next_shipment(&mirrors.state());
-        if let Some(orphan) =
-            parcels.iter().find(|it| heads.get(&it.topic).is_none_or(|it| it.is_empty()))
-        {
+        // A sink that was dropped has no head, and still gets what was written before that.
+        let is_gone = |topic: &String| match heads.get(topic) {
+            Some(head) => head.is_empty(),
+            None => kafka.find(topic).is_none(),
+        };
+        if let Some(orphan) = parcels.iter().find(|parcel| is_gone(&parcel.topic)) {
             self.writer = Some((writer, deletions));
             let (topic, message) =
                 (orphan.topic.clone(), format!("topic `{}` was deleted", orphan.topic));
@@ -113,12 +126,18 @@ impl Egress<'_> {
                 .for_each(|record| append_frame(&mut frames, topic, record, *window_bytes));
             writer.write(&std::mem::take(&mut frames))?;
         }
-        // The group takes no offsets in a topic that is gone.
+        if self.committed.1.elapsed() >= REMINDER {
+            self.committed = (Offsets::new(), Instant::now());
+        }
+        // An offset in a topic that is gone would hold up the transaction.
         heads.retain(|topic, _| kafka.find(topic).is_some());
         let mut offsets = Partition::flatten(&heads);
+        offsets.retain(|partition, offset| self.committed.0.get(partition) != Some(offset));
         offsets.insert(kafka.anchor(), 0);
         self.attempted = mark;
-        writer.commit(&Commit { offsets, checkpoint: Some(mark) })?;
+        let commit = Commit { offsets, checkpoint: Some(mark) };
+        writer.commit(&commit)?;
+        self.committed.0.extend(commit.offsets);
         self.finish(mark, Partition::nest(&writer.take_delivered()));
         self.writer = Some((writer, deletions));
         Ok(())

@@ -1,10 +1,9 @@
 //! The live engine on Kafka, joined to the machine at its edges.
 //!
 //! ```text
-//!            ┌──────────── ingress ──▶ journal ──▶ machine ──▶ outbox ──▶ egress ─┐
-//!   Kafka ◀──┴── clients' rows (requests)                                         │
-//!     ▲  └─────▶ SELECTs with a past, PRINT (reading)                             │
-//!     └──────────────────────── transactions, each with a mark ◀──────────────────┘
+//! clients' rows ──▶ Kafka ──▶ ingress ──▶ journal ──▶ machine ──▶ outbox ──▶ egress
+//!                    │ ▲                                                       │
+//! SELECT, PRINT ◀────┘ └─────────────── transactions, each with a mark ────────┘
 //! ```
 //!
 //! Queries read only what has come from Kafka, even if another query wrote it. So a topic has one
@@ -14,18 +13,20 @@
 mod egress;
 mod ingress;
 mod monitor;
+mod needs;
 mod reading;
 mod requests;
 mod schemas;
+mod settling;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use millrace_connectors::{SchemaStore, Topic};
 use millrace_kafka::{Appender, Cluster, KafkaError, Patience, Registry, Settings, Writer};
@@ -63,8 +64,8 @@ struct Kafka {
     /// always has an offset in that topic, and so a place for the mark.
     name: String,
     schemas: Arc<Schemas>,
-    /// The topics at the last listing, by name.
-    listed: Mutex<Arc<Vec<Topic>>>,
+    /// When the newest listing was asked for, and its topics by name.
+    listed: Mutex<(Instant, Arc<Vec<Topic>>)>,
     /// Somebody has looked at them, and may be waiting for a change.
     is_watched: AtomicBool,
     /// Somebody waits for the next commit.
@@ -99,7 +100,7 @@ pub(super) fn connect(
     }
     let cluster = Cluster::stable(&config.settings, &config.patience)?;
     let kafka = Kafka {
-        listed: Mutex::new(Arc::new(sorted(cluster.topics()?))),
+        listed: Mutex::new((Instant::now(), Arc::new(sorted(cluster.topics()?)))),
         cluster_id: cluster.id().ok_or_else(|| Error::failed("the brokers tell no cluster id"))?,
         name: format!("_millrace-{id}"),
         schemas: Arc::new(Schemas::new(config.registry.clone())?),
@@ -189,7 +190,7 @@ impl Remote for Kafka {
     }
 
     fn topics(&self) -> Vec<TopicDescription> {
-        self.is_watched.store(true, std::sync::atomic::Ordering::Relaxed);
+        self.is_watched.store(true, Ordering::Relaxed);
         let describe = |Topic { name, partitions, replicas }| TopicDescription {
             name,
             partitions,
@@ -214,7 +215,7 @@ impl Remote for Kafka {
     }
 
     fn skip_to_end(&self, shared: &Shared, topics: &[String]) -> Result<(), Error> {
-        requests::skip_to_end(self, shared, topics)
+        settling::skip_to_end(self, shared, topics)
     }
 
     fn read(
@@ -228,7 +229,7 @@ impl Remote for Kafka {
 
 impl Kafka {
     fn listed(&self) -> Arc<Vec<Topic>> {
-        lock(&self.listed).clone()
+        lock(&self.listed).1.clone()
     }
 
     fn find(&self, name: &str) -> Option<Topic> {
@@ -237,8 +238,11 @@ impl Kafka {
     }
 
     fn list(&self, cluster: &Cluster) -> Result<(), KafkaError> {
-        let topics = sorted(cluster.topics()?);
-        *lock(&self.listed) = Arc::new(topics);
+        let (asked, topics) = (Instant::now(), sorted(cluster.topics()?));
+        let mut listed = lock(&self.listed);
+        if asked >= listed.0 {
+            *listed = (asked, Arc::new(topics));
+        }
         Ok(())
     }
 

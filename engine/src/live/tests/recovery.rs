@@ -169,3 +169,20 @@ fn the_frozen_directory_opens() {
     assert_eq!(fixture.pull("SELECT n FROM in_avro;"), ["1", "2", "4", "8"]);
     assert_eq!(fixture.pull("SELECT n FROM late;"), ["4", "8"]);
 }
+
+#[test]
+fn the_windows_of_a_key_share_its_partition_across_a_restart() {
+    let counts = "CREATE TABLE counts WITH (PARTITIONS=16) AS
+        SELECT page, COUNT(*) FROM clicks WINDOW TUMBLING (SIZE 1 SECOND) GROUP BY page;";
+    let mut fixture = Fixture::new(&[CLICKS, counts]);
+    fixture.click((0..5).map(|second| ("home", second * 1000)));
+    fixture.crash_and_restart();
+    fixture.click((5..10).map(|second| ("home", second * 1000)));
+    let mut partitions = Vec::new();
+    let mut note = |record: millrace_connectors::Record| {
+        partitions.push(record.partition);
+        true
+    };
+    fixture.engine.read("COUNTS", &mut note).unwrap();
+    assert_eq!(partitions, [millrace_connectors::partition_of(b"home", 16); 10]);
+}
