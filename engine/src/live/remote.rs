@@ -1,5 +1,7 @@
 //! The brokers, as the rest of the engine sees them, and reading topics wherever they are.
 
+#![cfg_attr(not(feature = "kafka"), allow(dead_code))]
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,7 +57,6 @@ pub(super) trait Remote: Send + Sync {
 
 /// Which part of a topic to read. Those of one reader all have an end, or none has.
 #[derive(Clone)]
-#[cfg_attr(not(feature = "kafka"), expect(dead_code))]
 pub(super) enum Span {
     FromStart,
     FromEnd,
