@@ -83,7 +83,7 @@ fn ranges_are_read_in_every_process_and_rejections_keep_their_lines() {
     let sandbox = readings();
     let run = |out| format!("run app.sql --input in --workers 1 -o {out} --dead-letter {out}/dead");
     let alone = sandbox.run(&run("alone"));
-    assert!(alone.stderr.contains("has column MISSPELT"), "{}", alone.stderr);
+    assert!(alone.stderr.contains("has column `MISSPELT`"), "{}", alone.stderr);
 
     let outcomes = run_on(3, &sandbox, &run("cluster"));
 
