@@ -1,4 +1,4 @@
-//! One query on one worker, with inputs of its own, so that it can be behind the others.
+//! One query on one worker. It starts with inputs of its own, so that it can be behind the others.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -8,8 +8,11 @@ use std::time::Duration;
 use millrace_columns::Batch;
 use millrace_compiler::Session;
 use millrace_plans::{Op, Query, Source};
-use millrace_runtime::{Epoch, Input, Monitor, Outlet, Program, Reject, Ticks, Wiring, Worker};
+use millrace_runtime::{
+    Epoch, Input, Lineage, Monitor, Outlet, Program, Reject, Ticks, Wiring, Worker,
+};
 
+use super::common::{Common, Commons};
 use super::shared::Shared;
 use super::{Error, feed};
 use crate::Emit;
@@ -22,6 +25,7 @@ pub(super) struct Prepared {
     pub sources: Vec<Reading>,
     /// How long it may go without a record before its stream time moves by the clock.
     pub idle_timeout: Option<Duration>,
+    pub lineage: Lineage,
 }
 
 pub(super) struct Reading {
@@ -47,8 +51,26 @@ impl Prepared {
         Ok(Self {
             program: Arc::new(program),
             sources: readings(shared, session, query)?,
+            lineage: Lineage::default(),
             idle_timeout: idle.and_then(|idle| idle.parse().ok()).map(Duration::from_millis),
         })
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().map(|reading| reading.reader.source.name.as_str())
+    }
+
+    /// The common input of each source, and what `then` makes of them by name.
+    pub(super) fn with_common_inputs<T>(
+        &self,
+        commons: &mut Commons,
+        then: impl FnOnce(&[(&str, &Input)]) -> T,
+    ) -> (Vec<Rc<RefCell<Common>>>, T) {
+        let all: Vec<_> = self.sources.iter().map(|reading| commons.get(&reading.reader)).collect();
+        let held: Vec<_> = all.iter().map(|common| common.borrow()).collect();
+        let result = then(&Vec::from_iter(self.names().zip(held.iter().map(|it| &it.input))));
+        drop(held);
+        (all, result)
     }
 }
 
@@ -76,8 +98,10 @@ pub(super) fn source_names(query: &Query) -> Vec<String> {
 }
 
 pub(super) struct Dataflow {
-    /// One for each of [`Prepared::sources`].
+    /// One for each of [`Prepared::sources`], unless it is folded in.
     pub inputs: Vec<Input>,
+    /// Likewise, if it is.
+    common: Vec<Rc<RefCell<Common>>>,
     pub ticks: Option<Ticks>,
     ends: Ends,
 }
@@ -101,8 +125,7 @@ impl Dataflow {
         emit: Emit,
         resumed: bool,
     ) -> Self {
-        let names = prepared.sources.iter().map(|reading| &reading.reader.source.name);
-        let inputs = names.map(|name| worker.input(name)).collect();
+        let inputs = prepared.names().map(|name| worker.input(name)).collect();
         let ticks = prepared.idle_timeout.map(|_| worker.ticks(&prepared.program.query().id));
         let ends = Ends(Rc::new(RefCell::new((Gathered::default(), Some(Epoch::START)))));
         let wiring = Wiring {
@@ -114,14 +137,50 @@ impl Dataflow {
             readers: None,
             monitor: Box::new(ends.clone()),
         };
-        worker.start(prepared.program.clone(), wiring);
+        worker.start_with(prepared.program.clone(), prepared.lineage.clone(), wiring);
         worker.forget_inputs();
-        Self { inputs, ticks, ends }
+        Self { inputs, common: Vec::new(), ticks, ends }
+    }
+
+    /// Reads the common inputs from now on.
+    pub(super) fn fold(&mut self, worker: &mut Worker, prepared: &Prepared, commons: &mut Commons) {
+        self.common = prepared
+            .with_common_inputs(commons, |inputs| {
+                worker.reconnect(&prepared.program.query().id, inputs);
+            })
+            .0;
+        for (common, reading) in self.common.iter().zip(&prepared.sources) {
+            common.borrow_mut().want(&reading.wanted);
+        }
+        self.inputs.clear();
+    }
+
+    /// Reads inputs of its own from now on.
+    pub(super) fn unfold(&mut self, worker: &mut Worker, prepared: &Prepared) {
+        let inputs: Vec<_> = prepared.sources.iter().map(|_| Input::unconnected()).collect();
+        worker.reconnect(
+            &prepared.program.query().id,
+            &Vec::from_iter(prepared.names().zip(&inputs)),
+        );
+        (self.inputs, self.common) = (inputs, Vec::new());
+    }
+
+    pub(super) fn is_folded(&self) -> bool {
+        !self.common.is_empty()
+    }
+
+    /// Sends all of this worker's rows of one of [`Prepared::sources`] in `epoch`.
+    pub(super) fn send(&mut self, source: usize, epoch: Epoch, rows: &Batch) {
+        match self.common.get(source) {
+            Some(common) => common.borrow_mut().send(epoch, rows),
+            None => self.inputs[source].send(rows.clone()),
+        }
     }
 
     /// Promises to send nothing more in `epoch`.
     pub(super) fn seal(&mut self, epoch: Epoch) {
         self.inputs.iter_mut().for_each(|input| input.advance(epoch.next()));
+        self.common.iter().for_each(|common| common.borrow_mut().input.advance(epoch.next()));
         self.ticks.iter_mut().for_each(|ticks| ticks.advance(epoch.next()));
     }
 

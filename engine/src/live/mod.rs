@@ -9,6 +9,7 @@
 //! Everything that changes anything is an entry of one journal, and the machine is a function of
 //! those entries. So a checkpoint and the entries after it are all that a restart needs.
 
+mod common;
 mod config;
 mod dataflow;
 mod deploy;
@@ -133,6 +134,11 @@ impl Engine {
     /// The query called `id`.
     pub fn describe_query(&self, id: &str) -> Option<QueryDescription> {
         self.shared.registry.describe(id)
+    }
+
+    /// The steps of `query` as a tree, with what it shares and with whom, if it is running.
+    pub fn explain(&self, query: &millrace_plans::Query) -> String {
+        lock(&self.shared.sharing).explain(query)
     }
 
     /// The queries that read a stream or table.

@@ -12,8 +12,9 @@ use std::time::Duration;
 
 use millrace_columns::Batch;
 use millrace_connectors::{Record, TopicCodec};
-use millrace_runtime::{Epoch, Worker, run_workers};
+use millrace_runtime::{Epoch, Input, Worker, run_workers};
 
+use super::common::Commons;
 use super::dataflow::{Dataflow, Gathered, Prepared};
 use super::log::Frame;
 use super::{Error, feed};
@@ -36,7 +37,8 @@ type Order = Box<dyn FnOnce(&mut Share) + Send>;
 /// One worker and its share of each query.
 pub(super) struct Share<'a> {
     pub worker: &'a mut Worker,
-    queries: HashMap<String, (Dataflow, Arc<TopicCodec>)>,
+    queries: HashMap<String, (Dataflow, Arc<Prepared>, Arc<TopicCodec>)>,
+    commons: Commons,
     has_panicked: &'a AtomicBool,
     probe: Probe,
 }
@@ -88,8 +90,13 @@ impl Runtime {
             let report = |share: &mut Share| share.probe.report(share.worker);
             let wake = move || drop(orders.upgrade().map(|orders| orders.send(Box::new(report))));
             let probe = site.probe(worker, wake);
-            let mut share =
-                Share { worker, queries: HashMap::new(), has_panicked: &has_panicked, probe };
+            let mut share = Share {
+                worker,
+                queries: HashMap::new(),
+                commons: Commons::default(),
+                has_panicked: &has_panicked,
+                probe,
+            };
             inbox.into_iter().flatten().for_each(|order| order(&mut share));
         };
         let thread = thread::Builder::new().spawn(move || drop(run_workers(workers, serve)));
@@ -140,13 +147,14 @@ impl Drop for Share<'_> {
 impl Share<'_> {
     pub(super) fn start(
         &mut self,
-        prepared: &Prepared,
+        prepared: &Arc<Prepared>,
         codec: &Arc<TopicCodec>,
         emit: Emit,
         resumed: bool,
     ) {
         let dataflow = Dataflow::start(self.worker, prepared, emit, resumed);
-        self.queries.insert(prepared.program.query().id.clone(), (dataflow, codec.clone()));
+        let id = prepared.program.query().id.clone();
+        self.queries.insert(id, (dataflow, prepared.clone(), codec.clone()));
     }
 
     pub(super) fn stop(&mut self, query: &str) {
@@ -154,12 +162,33 @@ impl Share<'_> {
         self.queries.remove(query);
     }
 
+    pub(super) fn fold(&mut self, query: &str) {
+        let (dataflow, prepared, _) = self.queries.get_mut(query).expect("the query was started");
+        dataflow.fold(self.worker, prepared, &mut self.commons);
+    }
+
+    pub(super) fn unfold(&mut self, query: &str) {
+        let (dataflow, prepared, _) = self.queries.get_mut(query).expect("the query was started");
+        dataflow.unfold(self.worker, prepared);
+    }
+
+    /// True if folding `query` in would give it all that it needs of the past of `sources`.
+    pub(super) fn can_import(&mut self, query: &str, sources: &[String]) -> bool {
+        let has_all = |inputs: &[(&str, &Input)]| {
+            sources.iter().all(|source| self.worker.can_import(query, source, inputs))
+        };
+        self.queries[query].1.with_common_inputs(&mut self.commons, has_all).1
+    }
+
     /// Does this worker's share of `round`, and gives what each task produced.
     pub(super) fn run(&mut self, round: &Round, epoch: Epoch) -> Vec<Produced> {
         let (index, peers) = (self.worker.index(), self.worker.peers());
+        // The rows of a common input go to all its readers, also those that run in a later round.
+        let is_common = round.tasks.iter().any(|task| self.queries[&task.query].0.is_folded());
         let decode = |(number, RoundInput { reader, wanted, frame }): (usize, &RoundInput)| {
             let part = frame.len() * index / peers..frame.len() * (index + 1) / peers;
             let mut rejections = Vec::new();
+            let wanted = if is_common { &self.commons.widen(reader, wanted) } else { wanted };
             let rows = feed::decode(reader, wanted, (frame, part), epoch, &mut rejections);
             rejections.iter_mut().for_each(|rejection| rejection.by = Rejecter::Source(number));
             (rows.timestamps.iter().max().copied(), rows, rejections)
@@ -168,11 +197,11 @@ impl Share<'_> {
 
         let mut results = Vec::new();
         for task in &round.tasks {
-            let (dataflow, _) = self.queries.get_mut(&task.query).expect("the query was started");
+            let (dataflow, ..) = self.queries.get_mut(&task.query).expect("the query was started");
             let mut produced = Produced::default();
             for &(source, input) in &task.inputs {
                 let (latest_time, rows, rejections) = &decoded[input];
-                dataflow.inputs[source].send(rows.clone());
+                dataflow.send(source, epoch, rows);
                 produced.rejections.extend_from_slice(rejections);
                 produced.latest_time = produced.latest_time.max(*latest_time);
             }
@@ -180,10 +209,11 @@ impl Share<'_> {
                 ticks.tick(epoch, 0, time);
             }
             dataflow.seal(epoch);
+            self.worker.pace(&task.query, epoch.next());
             results.push(produced);
         }
         for (task, produced) in round.tasks.iter().zip(&mut results) {
-            let (dataflow, codec) = &self.queries[&task.query];
+            let (dataflow, _, codec) = &self.queries[&task.query];
             while !dataflow.has_finished(epoch) {
                 assert!(!self.has_panicked.load(Ordering::SeqCst), "another worker has panicked");
                 self.worker.step(Some(PATIENCE));

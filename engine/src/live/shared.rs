@@ -36,6 +36,8 @@ pub(super) struct Shared {
     pub registry: Arc<Registry>,
     pub taps: Taps,
     pub views: Views,
+    /// What the persistent queries share.
+    pub sharing: Mutex<millrace_runtime::Overview>,
     /// Numbers the SELECTs.
     pub selects: AtomicU64,
     catalog: Mutex<Arc<Catalog>>,
@@ -103,6 +105,7 @@ impl Shared {
         sequencer: Sender<Message>,
     ) -> Self {
         Self {
+            sharing: Mutex::default(),
             registry: Registry::new(config.listeners.clone()),
             config,
             log,

@@ -40,6 +40,10 @@ pub(super) fn describe(query: &QueryDescription, catalog: &Catalog, engine: &Eng
         ("status", json!(status.name)),
         ("reason", json!(status.reason)),
         ("queryErrors", errors(&query.state)),
+        (
+            "executionPlan",
+            json!(query.query.as_ref().map(|it| engine.explain(it)).unwrap_or_default()),
+        ),
         ("runtime", json!(if query.is_dedicated { "dedicated" } else { "shared" })),
         ("catchingUp", json!(query.state == QueryState::CatchingUp)),
         ("recordsRead", json!(counters.read())),
