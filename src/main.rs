@@ -17,6 +17,7 @@ mod run;
 mod serve;
 #[cfg(feature = "server")]
 mod shell;
+mod table;
 mod test;
 
 use std::io::{self, Write};

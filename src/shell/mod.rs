@@ -4,7 +4,6 @@ mod conversation;
 mod editor;
 mod entities;
 mod rows;
-mod table;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -19,6 +18,7 @@ use self::conversation::Conversation;
 use self::editor::{Editor, Word, is_complete};
 use crate::error::Error;
 use crate::messages::Messages;
+use crate::table;
 
 /// Other users can read a process's arguments, so the password is never one.
 const PASSWORD_VARIABLE: &str = "MILLRACE_PASSWORD";

@@ -6,26 +6,26 @@ use unicode_width::UnicodeWidthStr;
 /// One long value must not pad every other row to its length.
 const MAX_PADDING: usize = 80;
 
-pub(super) struct Table {
+pub(crate) struct Table {
     columns: Vec<Heading>,
     /// As they were last drawn; empty before that.
     widths: Vec<usize>,
 }
 
-pub(super) struct Heading {
-    pub name: String,
+pub(crate) struct Heading {
+    pub(crate) name: String,
     /// Numbers are aligned to the right.
-    pub is_numeric: bool,
+    pub(crate) is_numeric: bool,
 }
 
 impl Table {
-    pub(super) fn new(columns: Vec<Heading>) -> Self {
+    pub(crate) fn new(columns: Vec<Heading>) -> Self {
         Self { columns, widths: Vec::new() }
     }
 
     /// Draws more rows, under the heading if they are the first or need wider columns. A cell
     /// beyond the last column is a remark on its row.
-    pub(super) fn draw(&mut self, rows: &[Vec<String>]) -> String {
+    pub(crate) fn draw(&mut self, rows: &[Vec<String>]) -> String {
         let names = self.columns.iter().map(|column| printable(&column.name)).collect();
         let escape = |row: &Vec<String>| row.iter().map(|cell| printable(cell)).collect();
         let rows: Vec<Vec<String>> = [names].into_iter().chain(rows.iter().map(escape)).collect();
