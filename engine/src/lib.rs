@@ -24,6 +24,7 @@ pub mod live;
 mod merge;
 mod outlets;
 mod output;
+mod plan_files;
 mod rejects;
 mod relay;
 mod run;
@@ -44,6 +45,7 @@ pub use job::{Job, Sink};
 pub use kafka::{Deployment, KafkaOptions};
 pub use millrace_runtime::{Emit, MAX_EPOCH_RECORDS};
 pub use output::{Commit, Destination, Encoder, Guarantee, Outputs, Prepared, sink_files};
+pub use plan_files::read_plans;
 pub use rejects::{Cause, Rejected};
 pub use run::{
     InputSummary, Observer, OnError, RunOptions, SinkSummary, Summary, run, run_on_envelopes,

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::json::{Difference, Fields, difference, fields};
 use super::{ASSERTION, Failure, Setting, excerpt};
-use millrace_plans::directory::read as read_plans;
+use millrace_engine::read_plans;
 
 pub(super) struct RecordFiles {
     /// SQL, or a plan directory.

@@ -17,7 +17,7 @@ use millrace_engine::{Emit, FileEnvironment, read_sql_file};
 use super::rows::Unread;
 use super::script::Script;
 use super::{ASSERTION, Failure, Setting};
-use millrace_plans::directory::read as read_plans;
+use millrace_engine::read_plans;
 
 /// How deeply RUN SCRIPT may nest, which is what stops a script that runs itself.
 const MAX_SCRIPT_DEPTH: usize = 16;
