@@ -1,5 +1,6 @@
 //! The paths that the server answers.
 
+mod console;
 mod health;
 mod inserts;
 mod queries;
@@ -22,6 +23,8 @@ type Answer = Result<Response, ApiError>;
 
 pub(crate) fn all(state: Arc<State>) -> Router {
     Router::new()
+        .route("/", get(console::root))
+        .route("/console", get(console::page))
         .route("/ksql", post(statements::execute))
         .route("/query", post(queries::query))
         .route("/query-stream", post(queries::query_stream))
