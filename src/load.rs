@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use millrace_compiler::Options;
 use millrace_connectors::{SchemaStore, Topics};
-use millrace_engine::{FileEnvironment, read_sql_file};
-use millrace_plans::{Application, Select, directory};
+use millrace_engine::{FileEnvironment, read_plans, read_sql_file};
+use millrace_plans::{Application, Select};
 
 use crate::error::Error;
 use crate::messages::Messages;
@@ -61,7 +61,7 @@ impl Sources {
             let message = format!("{name} is compiled already: give --set and --define to compile");
             return Err(Error::Usage(message));
         }
-        let application = directory::read(directory).map_err(Error::failed)?;
+        let application = read_plans(directory).map_err(Error::failed)?;
         Ok(Loaded { application, selects: Vec::new(), topics: self.topics()? })
     }
 

@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use millrace_compiler::{Diagnostic, Options, Severity, SqlFile};
 use millrace_connectors::Topics;
-use millrace_engine::{FileEnvironment, Job};
-use millrace_plans::directory;
+use millrace_engine::{FileEnvironment, Job, read_plans};
 
 pub use self::events::{Event, Events};
 
@@ -48,7 +47,7 @@ impl Application {
 
     /// Reads a directory that `millrace compile` wrote.
     pub fn from_plans(directory: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(&directory::read(directory.as_ref()).map_err(Error::new)?, Vec::new())
+        Self::new(&read_plans(directory.as_ref()).map_err(Error::new)?, Vec::new())
     }
 
     fn new(plans: &millrace_plans::Application, warnings: Vec<String>) -> Result<Self, Error> {
