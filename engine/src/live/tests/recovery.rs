@@ -184,5 +184,5 @@ fn the_windows_of_a_key_share_its_partition_across_a_restart() {
         true
     };
     fixture.engine.read("COUNTS", &mut note).unwrap();
-    assert_eq!(partitions, [millrace_connectors::partition_of(b"home", 16); 10]);
+    assert_eq!(partitions, [millrace_connectors::partition_of(br#""home""#, 16); 10]);
 }
