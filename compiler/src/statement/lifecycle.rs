@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use millrace_plans::upgrade::SchemaDiff;
 use millrace_plans::*;
 
 use super::insert_into::fit_to_sink;
@@ -204,34 +205,8 @@ pub(super) fn check_writable(source: &Source, changed: &str, span: Span) -> Resu
 
 /// The records that were written for `old` must mean the same under `new`.
 fn check_replacement(old: &Source, new: &Source, span: Span) -> Result<(), Diagnostic> {
-    let window = |source: &Source| source.window.map(|window| (window.kind, window.size_ms));
-    let encoding = |format: &Format| (format.name, format.unwrapped, format.delimiter);
-    let time = |source: &Source| source.timestamp.clone().map(|time| (time.column, time.format));
-    let keys = |source: &Source| columns_in(RecordPart::Key, &source.columns);
-    let others = |source: &Source| {
-        source.columns.iter().filter(|c| !c.is_key()).cloned().collect::<Vec<_>>()
-    };
-    let unchanged = [
-        ("kind", old.kind == new.kind),
-        ("topic", old.topic == new.topic),
-        ("key columns", keys(old) == keys(new)),
-        ("window", window(old) == window(new)),
-        ("key format", encoding(&old.key_format) == encoding(&new.key_format)),
-        ("value format", encoding(&old.value_format) == encoding(&new.value_format)),
-        ("TIMESTAMP", time(old) == time(new)),
-    ];
-    let new_others = others(new);
-    let problem = if let Some((what, _)) = unchanged.into_iter().find(|(_, same)| !same) {
-        format!("its {what} would change")
-    } else if let Some((_, lost)) = others(old)
-        .iter()
-        .enumerate()
-        .find(|(index, column)| new_others.get(*index) != Some(column))
-    {
-        format!("its column {} would change, move or go", lost.column())
-    } else {
-        return Ok(());
-    };
+    let breaks = SchemaDiff::new(old, new, true, Vec::new()).breaks;
+    let Some(problem) = breaks.first() else { return Ok(()) };
     let message = format!("`{}` cannot be replaced: {problem}", old.name);
     Err(Diagnostic::error("incompatible-change", span, message)
         .with_help("a replacement may add value columns at the end; for more, DROP it first"))

@@ -21,7 +21,8 @@ pub struct SchemaDiff {
 }
 
 impl SchemaDiff {
-    pub(super) fn new(old: &Source, new: &Source, is_sink: bool, readers: Vec<String>) -> Self {
+    /// What differs between two versions of a stream or table.
+    pub fn new(old: &Source, new: &Source, is_sink: bool, readers: Vec<String>) -> Self {
         let (mut changes, mut breaks) = (Vec::new(), Vec::new());
         type Spell = fn(&Source) -> String;
         let properties: [(&str, Spell, bool); 10] = [
