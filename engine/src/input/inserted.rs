@@ -39,7 +39,8 @@ pub(super) fn feed(job: &Job) -> Result<Option<Feed>, RunError> {
     }
     let reader = InsertedReader(Some(inserted));
     let is_read = !sources.is_empty();
-    Ok(is_read.then(|| Feed::new(NAME.to_owned(), sources, Precedence::Inserted, reader)))
+    Ok(is_read
+        .then(|| Feed::new(NAME.to_owned(), sources, Precedence::Inserted, reader).again(feed)))
 }
 
 /// For each row, a checksum of it and all before it.

@@ -44,7 +44,13 @@ impl Inputs {
             files_of[source.index] += 1;
             let id = format!("file {} of {}", files_of[source.index], source.source.name);
             let input = inputs.measure(path.open()?);
-            inputs.feeds.push(Feed { id, ..rows::feed(path.to_string(), input, source)? });
+            let name = source.source.name.clone();
+            let feed = Feed { id, ..rows::feed(path.to_string(), input, source)? };
+            inputs.feeds.push(feed.again(move |job| {
+                let read = job.sources.iter().find(|read| read.source.name == name);
+                read.map(|read| rows::feed(path.to_string(), path.open()?, read.clone()))
+                    .transpose()
+            }));
         }
         let fed: Vec<usize> = inputs.feeds.iter().flat_map(|feed| feed.sources.clone()).collect();
         inputs.warnings.extend(binding::unbound_sources(job, &fed));
@@ -55,6 +61,10 @@ impl Inputs {
     pub fn envelopes(job: &Job, path: &InputPath) -> Result<Self, RunError> {
         let mut inputs = Self::envelopes_from(job, path.to_string(), path.open()?)?;
         inputs.files.extend(path.file().map(Into::into));
+        let path = path.clone();
+        let again = move |job: &Job| envelopes::feed(job, path.to_string(), path.open()?).map(Some);
+        let feed = inputs.feeds.pop().map(|feed| feed.again(again));
+        inputs.feeds.extend(feed);
         Ok(inputs)
     }
 
@@ -129,6 +139,8 @@ pub(crate) struct Feed {
     pub(crate) warnings: Box<dyn Fn() -> Vec<String> + Send + Sync>,
     /// Present if it is the part of an input that one process of a cluster reads.
     pub(crate) share: Option<Share>,
+    /// Present if it can be read from its start again.
+    pub(crate) origin: Option<Origin>,
     /// The reader, and the number of chunks that it has given.
     reader: Mutex<(Reader, u64)>,
     /// Present if the feed is live.
@@ -159,6 +171,9 @@ pub(crate) enum Precedence {
 pub(crate) type NextChunk = Result<Option<Box<dyn RawChunk>>, RunError>;
 
 type Reader = Box<dyn ChunkReader>;
+
+/// Opens a feed anew for a job, unless that job reads nothing of it.
+type Origin = Box<dyn Fn(&Job) -> Result<Option<Feed>, RunError> + Send + Sync>;
 
 /// The sequential part of reading a feed.
 pub(crate) trait ChunkReader: Send {
@@ -263,10 +278,19 @@ impl Feed {
             sources,
             precedence,
             warnings: Box::new(Vec::new),
+            origin: None,
             share: None,
             reader,
             arrivals: None,
         }
+    }
+
+    /// Says how to read it again, unless it is a pipe.
+    pub(crate) fn again(
+        self,
+        open: impl Fn(&Job) -> Result<Option<Self>, RunError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { origin: self.arrivals.is_none().then(|| Box::new(open) as _), ..self }
     }
 
     /// Marks the feed as live if `is_live`.

@@ -3,6 +3,7 @@
 //! [`Deployment::check`] changes nothing, and is all that a dry run does. Whatever can be refused
 //! is refused before a topic is created or a running copy is fenced off.
 
+mod history;
 mod input;
 mod output;
 mod shares;
@@ -149,10 +150,15 @@ impl<'a> Deployment<'a> {
             skips_lost_offsets: self.options.skips_lost_offsets,
             group: self.id,
         };
-        match self.processes {
+        let history = history::of(self.cluster.clone(), options.clone());
+        let mut inputs = match self.processes {
             1 => Inputs::live(self.job, [input::feed(self.job, self.cluster, options)?]),
             processes => shares::inputs(self.job, &self.cluster, &options, processes),
+        }?;
+        if let Some(feed) = inputs.feeds.iter_mut().find(|feed| feed.id == input::FEED) {
+            feed.origin = Some(Box::new(history));
         }
+        Ok(inputs)
     }
 
     fn check_schemas(&mut self) -> Result<(), RunError> {

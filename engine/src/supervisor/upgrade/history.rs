@@ -14,13 +14,6 @@ use crate::input::{Bookmark, DecodedChunk, Feed, NextChunk, Precedence, RawChunk
 use crate::rejects::Location;
 use crate::{Inputs, Job, RunError};
 
-type Origin = dyn Fn(&Job) -> Result<Option<Feed>, RunError>;
-
-/// No feed can be opened a second time yet, so each rebuild is refused.
-fn origin(_: &Feed) -> Option<&Origin> {
-    None
-}
-
 /// Why the history of `part`, which has some of the queries of `job`, cannot be read.
 pub(super) fn check(
     part: &Job,
@@ -38,7 +31,7 @@ pub(super) fn check(
         for feed in inputs.feeds.iter().filter(is_whole(inputs)).filter(is_its) {
             let was_piped =
                 progress.inputs.get(&feed.id).is_some_and(|it| it.bookmark.place.is_null());
-            if was_piped || origin(feed).is_none() {
+            if was_piped || feed.origin.is_none() {
                 return Err(format!("{name} comes from a pipe, which cannot be read again"));
             }
         }
@@ -64,7 +57,7 @@ pub(super) fn inputs(
     let new_tables = new_tables(job, old_topics);
     let mut feeds = Vec::new();
     for feed in inputs.feeds.iter().filter(is_whole(inputs)) {
-        let again = match origin(feed) {
+        let again = match &feed.origin {
             Some(open) => open(job)?,
             None => None,
         };
