@@ -53,6 +53,15 @@ impl Sandbox {
     pub(crate) fn run(&self, arguments: &str) -> Outcome {
         Outcome::of(&mut self.command(arguments))
     }
+
+    /// Runs git here, without the configuration of whoever runs the tests.
+    pub(crate) fn git(&self, arguments: &str) -> Outcome {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]);
+        git.args(arguments.split_whitespace()).current_dir(self.0.path());
+        git.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        Outcome::of(git.env("GIT_CONFIG_NOSYSTEM", "1"))
+    }
 }
 
 /// `millrace` with `arguments`, which are split at spaces, ready to start in `directory`.

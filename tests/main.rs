@@ -18,3 +18,4 @@ mod run;
 mod scripts;
 #[cfg(all(feature = "server", unix))]
 mod server;
+mod upgrades;
