@@ -4,7 +4,7 @@
 //! and leaving the rest out is a large saving that cannot change a result.
 
 use millrace_functions::aggregate::depends_on_order;
-use millrace_plans::{Op, Output, Step};
+use millrace_plans::{Expr, Op, Output, Step};
 
 /// What the consumers of a step need of it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,6 +13,8 @@ pub(crate) struct Demand {
     pub old_rows: bool,
     /// Each change matters, and not only an epoch's net effect.
     pub every_change: bool,
+    /// A bit for each of the first columns that no consumer reads. Only an explode step is told.
+    pub unread: u64,
 }
 
 /// The demand on each of `steps`, given the demand on the last.
@@ -22,6 +24,11 @@ pub(crate) fn demands(steps: &[Step], outputs: &[Output], on_result: Demand) -> 
         *last = on_result;
     }
     for (index, step) in steps.iter().enumerate().rev() {
+        if matches!(step.op, Op::Explode(_)) {
+            let columns = (0..u64::BITS).zip(&outputs[index].columns);
+            let unread = columns.filter(|(_, column)| !is_read(steps, step, &column.name));
+            demands[index].unread = unread.map(|(bit, _)| 1 << bit).sum();
+        }
         let own = demands[index];
         for name in &step.inputs {
             let input = steps.iter().position(|step| step.name == *name);
@@ -32,6 +39,18 @@ pub(crate) fn demands(steps: &[Step], outputs: &[Output], on_result: Demand) -> 
         }
     }
     demands
+}
+
+/// False only if the values that `step` gives for `column` can reach nothing.
+fn is_read(steps: &[Step], step: &Step, column: &str) -> bool {
+    let mentions = |expr: &Expr| expr.columns().contains(&column);
+    let mut readers = steps.iter().filter(|reader| reader.inputs.contains(&step.name)).peekable();
+    readers.peek().is_none()
+        || readers.any(|reader| match &reader.op {
+            Op::Project(project) => project.columns.iter().any(|it| mentions(&it.expr)),
+            Op::Filter(predicate) => mentions(predicate) || is_read(steps, reader, column),
+            _ => true,
+        })
 }
 
 /// What `op` needs of `input` to meet the demand on itself.
@@ -45,5 +64,5 @@ fn demand_of(op: &Op, input: &Output, own: Demand) -> Demand {
         }
         _ => false,
     };
-    Demand { old_rows: true, every_change: own.every_change || sees_passing_states }
+    Demand { old_rows: true, every_change: own.every_change || sees_passing_states, unread: 0 }
 }

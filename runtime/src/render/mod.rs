@@ -57,7 +57,7 @@ pub(crate) fn render_query(
     worker.dataflow_named(&program.query.id, |scope| {
         let mut builder = Builder::new(scope, program, ledger, query.reporter.clone());
         builder.demands =
-            demands(steps, &program.outputs, Demand { old_rows: false, every_change });
+            demands(steps, &program.outputs, Demand { every_change, ..Demand::default() });
         (builder.end_closes_windows, builder.resumed) = (end_closes_windows, resumed);
         builder.ticks = ticks.map(|feed| feed.subscribe(scope, "ticks").0);
         let mut taps = Vec::new();

@@ -2,7 +2,7 @@
 
 use arrow_array::{ArrayRef, UInt32Array};
 use millrace_columns::{Batch, Flags};
-use millrace_functions::Evaluator;
+use millrace_functions::{Evaluator, with_budget};
 use millrace_plans::{Column, Expr, Project, find_column};
 
 use super::take;
@@ -52,7 +52,8 @@ pub(super) fn prepare(
                 }
             }
         };
-        let mut result = batch.with_columns(computations.iter().map(compute).collect());
+        let columns = with_budget(batch.len(), || computations.iter().map(compute).collect());
+        let mut result = batch.with_columns(columns);
         if let Some(flags) = batch.flags.as_ref().filter(|_| rekey) {
             result.flags = Flags::column(flags.iter().map(|bits| Flags(bits & !Flags::NULL_KEY.0)));
         }
