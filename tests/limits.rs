@@ -15,7 +15,7 @@ const MEMORY_KIB: u64 = 4 << 20;
 const CPU_SECONDS: u64 = 60;
 
 /// Like [`Sandbox::command`], under the caps.
-pub(crate) fn capped(sandbox: &Sandbox, arguments: &str) -> Command {
+fn capped(sandbox: &Sandbox, arguments: &str) -> Command {
     let script =
         format!("ulimit -c 0 && ulimit -d {MEMORY_KIB} && ulimit -t {CPU_SECONDS} && exec \"$@\"");
     let mut command = Command::new("sh");
@@ -255,10 +255,10 @@ fn the_size_of_a_column() {
 #[test]
 fn the_work_of_a_batch() {
     let replaced = "LEN(REPLACE(REPEAT('a', 100), 'a', REPEAT('b', n))) AS v";
-    assert_fails_the_batch(replaced, 1_000_000, 500, "failed-expression");
+    assert_fails_the_batch(replaced, 1_000_000, 50_000, "failed-expression");
     let copies =
         "TRANSFORM(ARRAY[REPEAT('a', n)], x => TRANSFORM(GENERATE_SERIES(1, n), y => x)) AS v";
-    assert_fails_the_batch(copies, 1_000_000, 1, TOO_MUCH_WORK);
+    assert_fails_the_batch(copies, 1_000_000, 1, TOO_LARGE);
     let growing = "REDUCE(GENERATE_SERIES(1, n), '', (s, x) => s + REPEAT('a', 60)) AS v";
     assert_fails_the_batch(growing, 1_000_000, 1, TOO_MUCH_WORK);
     let columns = (0..1000).map(|index| format!("REPEAT('a', n + {index}) IS NULL AS v{index}"));
@@ -270,4 +270,32 @@ fn the_rows_that_one_array_explodes_into() {
     let row = format!("{{\"a\":[{}1]}}", "1,".repeat(59_999));
     assert_run_says(&select("EXPLODE(a) AS v"), &row, 0, "1 in, 60,000 out");
     assert_run_says(&select("a, EXPLODE(a) AS v"), &row, 1, TOO_LARGE);
+}
+
+#[cfg(feature = "server")]
+#[test]
+fn the_size_of_a_request() {
+    use std::io::{self, BufRead, BufReader, Write};
+    use std::net::TcpStream;
+
+    let sandbox = Sandbox::new();
+    let mut command = capped(&sandbox, "serve --listen 127.0.0.1:0 --data-dir data");
+    let mut server = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let banner = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let address = banner.rsplit_once("://").unwrap().1;
+    let status_of = |header: &str, body: &str| -> io::Result<String> {
+        let mut socket = TcpStream::connect(address)?;
+        write!(socket, "POST /ksql HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n{body}")?;
+        BufReader::new(socket).lines().next().unwrap_or(Ok(String::new()))
+    };
+    // The chunk claims a terabyte, and is sent up to the first byte that is too many.
+    let chunk = format!("10000000000\r\n{}", " ".repeat((16 << 20) + 1));
+    let statuses = [
+        status_of("Content-Length: 1099511627776", ""),
+        status_of("Transfer-Encoding: chunked", &chunk),
+    ];
+    server.kill().and_then(|()| server.wait()).unwrap();
+    for status in statuses.map(Result::unwrap) {
+        assert!(status.starts_with("HTTP/1.1 413"), "{status}");
+    }
 }

@@ -21,7 +21,7 @@ const EXPECTED: &str = r#"{"ORDER_ID":1,"ITEM":"café","PRICE":1234.50,"AT":"202
 "#;
 
 /// `text` in each encoding and with each kind of line end.
-pub(crate) fn as_editors_save(text: &str) -> Vec<Vec<u8>> {
+fn as_editors_save(text: &str) -> Vec<Vec<u8>> {
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
     vec![
