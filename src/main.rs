@@ -1,5 +1,6 @@
 //! The `millrace` command. Each subcommand has a module, and is a thin shell over the libraries.
 
+mod bench;
 mod cluster;
 mod compile;
 mod describe;
@@ -69,6 +70,7 @@ enum Command {
     #[cfg(feature = "server")]
     Shell(shell::Arguments),
     Diff(diff::Arguments),
+    Bench(bench::Arguments),
     Explain(explain::Arguments),
     Describe(describe::Arguments),
     /// Print the JSON Schema of plan files
@@ -95,6 +97,7 @@ fn main() -> ExitCode {
         #[cfg(feature = "server")]
         Command::Shell(arguments) => shell::run(arguments, messages),
         Command::Diff(arguments) => diff::run(arguments, messages),
+        Command::Bench(arguments) => bench::run(arguments, messages),
         Command::Explain(arguments) => explain::run(arguments, messages),
         Command::Describe(arguments) => describe::run(arguments, messages),
         Command::PlanSchema => print(millrace_plans::directory::JSON_SCHEMA),

@@ -3,6 +3,8 @@
 //! Many compare with recorded text. `RECORD=1 cargo test` records it again; read the diff before
 //! you commit it.
 
+#[cfg(unix)]
+mod bench;
 mod checkpoints;
 mod cluster;
 mod command_line;

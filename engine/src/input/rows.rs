@@ -1,5 +1,7 @@
 //! A file of plain rows as the feed of one source.
 
+mod paced;
+
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
