@@ -18,7 +18,7 @@ const INTRODUCTION: &str = "\
   TIMESTAMP where one is wanted. `T`, `U`, `K` and `V` stand for any type.
 - A NULL argument gives NULL, unless the description says otherwise.
 - A call that fails, such as one given a malformed date, URL or JSON text, gives NULL and is counted
-  as a failed expression. So does one whose result would be longer than 64 MiB.
+  as a failed expression. So does one whose result would be over [a limit](limits.md).
 - Date patterns, time zones and regular expressions are Java's; see [Patterns](patterns.md).
 - Aggregates take `DISTINCT` and `FILTER (WHERE …)`. Their counts and flags must be literals.
 - Every example runs as a test.

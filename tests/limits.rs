@@ -138,13 +138,13 @@ fn definitions_that_double_at_each_step() {
     let calls = format!("{}n{}", "twice(".repeat(40), ")".repeat(40));
     let function = "CREATE FUNCTION twice(x INT) RETURNS INT AS x + x;";
     assert_not_compiled(&format!("{function}{}", select(&calls)), "more than 50000 parts");
-    let views = steps("WITH v0 AS (SELECT n FROM s)", |n, m| {
-        format!(",\nv{n} AS (SELECT n FROM v{m} UNION ALL SELECT n FROM v{m})")
-    });
-    assert_not_compiled(
-        &format!("{views} SELECT n FROM v39 EMIT CHANGES;"),
-        "more than 2000 operations",
-    );
+}
+
+#[test]
+fn the_operations_of_a_query() {
+    let union = vec!["SELECT n FROM s"; 50].join(" UNION ALL ");
+    let unions = vec![format!("({union})"); 50].join(" UNION ALL ");
+    assert_not_compiled(&format!("CREATE STREAM o AS {unions};"), "more than 2000 operations");
 }
 
 #[test]

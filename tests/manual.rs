@@ -7,8 +7,9 @@ use std::fs;
 
 use crate::harness::{Outcome, Sandbox, assert_recorded, millrace, repository};
 
-const PAGES: [&str; 6] = [
+const PAGES: [&str; 7] = [
     "README.md",
+    "docs/files.md",
     "docs/plans.md",
     "examples/clickstream/README.md",
     "examples/cold-chain/README.md",
