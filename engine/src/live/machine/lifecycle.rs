@@ -18,6 +18,7 @@ use crate::live::runtime::{Round, Runtime, Share, Task};
 use crate::live::schemas::register_missing;
 use crate::live::validator::{is_dedicated, workers};
 use crate::live::{End, Error, QueryDescription, QueryState, QueryType};
+use crate::signal::lock;
 
 impl Machine {
     pub(super) fn define(
@@ -73,6 +74,7 @@ impl Machine {
         // All are in place before any writes, so that none misses what another catches up on.
         sequels.into_iter().try_for_each(|sequel| self.conclude(sequel))?;
         started.iter().try_for_each(|id| self.run_alone(id, Vec::new(), None))?;
+        started.iter().for_each(|id| self.fold(id));
         started.iter().try_for_each(|id| self.catch_up(id, SLICE_RECORDS))
     }
 
@@ -110,7 +112,14 @@ impl Machine {
         if query.sink.is_some() && self.place_query(&query.id, &topics) {
             state = QueryState::CatchingUp;
         }
-        Ok(Standing { state, places, latest_time: None, observed: Default::default() })
+        let standing = Standing {
+            state,
+            places,
+            latest_time: None,
+            observed: Default::default(),
+            lineage: Default::default(),
+        };
+        Ok(Standing { lineage: self.new_lineage(query, &standing), ..standing })
     }
 
     /// Registers the query of `plan`, without a dataflow, in place of any with its id.
@@ -152,6 +161,7 @@ impl Machine {
         let sink = sink.as_ref().ok_or_else(|| Error::failed("its sink does not exist"));
         let parts = sink.and_then(|sink| {
             let prepared = Prepared::new(&self.shared, &self.session, query, sink)?;
+            let prepared = Prepared { lineage: standing.lineage.clone(), ..prepared };
             Ok((Arc::new(prepared), self.shared.reader(sink)?.codec.clone()))
         });
         let (prepared, codec) = match parts {
@@ -173,6 +183,11 @@ impl Machine {
         self.persistent(id).prepared = Some(prepared.clone());
         self.needs_full_save = true;
         self.call(&runtime, move |share| share.start(&prepared, &codec, emit, resumed));
+        // It folds in before its state is loaded, and so loads none that another query has. A new
+        // query must wait until its constant rows are joined to empty tables.
+        if resumed {
+            self.fold(id);
+        }
         Ok(())
     }
 
@@ -266,6 +281,7 @@ impl Machine {
             return;
         }
         self.timed.remove(id);
+        lock(&self.shared.sharing).set(id, Vec::new());
         self.needs_full_save = true;
         match (self.queries[id].runtime_id(), id.to_owned()) {
             (None, query) => drop(self.call(&None, move |share| share.stop(&query))),

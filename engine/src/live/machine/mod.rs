@@ -3,6 +3,7 @@
 //! Nothing here may depend on the clock or on a client, because a restart applies the same entries
 //! again and must come to the same result.
 
+mod folding;
 mod lifecycle;
 mod mirror;
 mod processing_log;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use millrace_compiler::Session;
 use millrace_plans::{Query, Source};
+use millrace_runtime::Lineage;
 use serde::{Deserialize, Serialize};
 pub(super) use snapshot::{Saved, Snapshot};
 pub(super) use watchers::{Observation, Watchers};
@@ -75,6 +77,8 @@ struct Standing {
     places: BTreeMap<String, u64>,
     /// The greatest event time or tick that it has had.
     latest_time: Option<i64>,
+    #[serde(default)]
+    lineage: Lineage,
     #[serde(default)]
     observed: watchers::Observed,
 }
@@ -143,7 +147,7 @@ impl Machine {
     /// the next tick is due.
     pub(super) fn chores(&self, slice_records: usize) -> (Vec<Entry>, Option<Duration>) {
         let catch_up = |id: &String| Control::CatchUp { query: id.clone(), records: slice_records };
-        let behind = self.behind.iter().filter(|id| !self.has_backlog(id));
+        let behind = self.due_to_catch_up().into_iter().filter(|id| !self.has_backlog(id));
         let mut controls: Vec<_> = behind.map(catch_up).collect();
         self.behind.iter().for_each(|id| self.show_places(id));
         let (observations, mut waits) = self.observations();
@@ -182,7 +186,8 @@ impl Machine {
             QueryState::CatchingUp => self.behind.insert(id.to_owned()),
             _ => self.behind.remove(id),
         };
-        self.persistent(id).standing.state = state;
+        let before = std::mem::replace(&mut self.persistent(id).standing.state, state);
+        self.refold(id, &before);
         self.show_places(id);
         if has_changed {
             self.publish_lagging();

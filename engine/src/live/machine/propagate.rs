@@ -11,6 +11,7 @@ use millrace_connectors::Record;
 use millrace_runtime::Epoch;
 
 use super::{Machine, Persistent, RuntimeId, processing_log};
+use crate::live::common::add_wanted;
 use crate::live::feed::read_slice;
 use crate::live::log::Frame;
 use crate::live::runtime::{Produced, Round, RoundInput, Task};
@@ -40,6 +41,7 @@ impl Machine {
 
     /// Gives a query that is behind its next slice of the log, and notes if that was the last.
     pub(super) fn catch_up(&mut self, id: &str, records: usize) -> Result<(), Error> {
+        self.import(id);
         if !self.behind.contains(id) {
             return Ok(());
         }
@@ -233,8 +235,7 @@ impl Machine {
                     inputs.push(RoundInput { reader, wanted, frame });
                     inputs.len() - 1
                 });
-                let wanted = inputs[index].wanted.iter_mut().zip(&reading.wanted);
-                wanted.for_each(|(by_any, by_this)| *by_any |= by_this);
+                add_wanted(&mut inputs[index].wanted, &reading.wanted);
                 (source, index)
             };
             tasks.push(Task { inputs: frames.into_iter().map(add_input).collect(), query, tick });

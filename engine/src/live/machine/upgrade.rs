@@ -10,7 +10,7 @@ use millrace_plans::upgrade::{Upgrade, Verdict, Version};
 use millrace_plans::{Plan, Query, Source, SourceKind};
 use millrace_runtime::{MAX_EPOCH_RECORDS, migrate};
 
-use super::Machine;
+use super::{Machine, Standing};
 use crate::live::dataflow::source_names;
 use crate::live::feed::{SLICE_RECORDS, read_slice};
 use crate::live::log::{Cursor, Frame};
@@ -35,7 +35,8 @@ impl Machine {
         let old =
             Version::new(&running.query, |name| used.iter().copied().find(|it| it.name == name));
         let new = Version::new(query, |name| self.session.catalog().source(name));
-        let standing = running.standing.clone();
+        let standing =
+            Standing { lineage: self.upgraded_lineage(query), ..running.standing.clone() };
         let state = self.save_and_stop(&id);
         self.install(plan, query, standing);
         let migrated = match Upgrade::new(&old, &new) {
@@ -90,6 +91,9 @@ impl Machine {
             }
             cursors.push(topic.cursor(topic.segments.range().start));
         }
+        let places = names.iter().cloned().zip(cursors.iter().map(Cursor::place)).collect();
+        let start = Standing { state: QueryState::CatchingUp, places, ..standing.clone() };
+        self.persistent(id).standing.lineage = self.new_lineage(&self.queries[id].query, &start);
         self.stop(id);
         if !is_behind {
             self.set_state(id, QueryState::Running);
@@ -108,6 +112,7 @@ impl Machine {
         }
         let places = names.into_iter().zip(cursors.iter().map(Cursor::place));
         self.persistent(id).standing.places = places.collect();
+        self.fold(id);
         self.reroute();
         if sink.kind == SourceKind::Stream || self.queries[id].prepared.is_none() {
             return Ok(());

@@ -4,6 +4,7 @@ mod damage;
 mod queries;
 mod recovery;
 mod selects;
+mod sharing;
 mod statements;
 mod watching;
 
