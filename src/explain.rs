@@ -1,5 +1,6 @@
 //! `millrace explain`: the steps of each query, and the state that they hold.
 
+use millrace_engine::Job;
 use millrace_plans::{Query, explain};
 
 use crate::error::Error;
@@ -47,7 +48,12 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
         queries = named(&queries, name)?;
     }
     crate::print(match arguments.format {
-        Format::Tree => queries.into_iter().map(explain::tree).collect::<Vec<_>>().join("\n"),
+        Format::Tree => {
+            // Plans that cannot run here share nothing, and are still worth showing.
+            let job = Job::new(&loaded.application, &loaded.selects, &loaded.topics);
+            let overview = job.map(|job| job.overview()).unwrap_or_default();
+            queries.into_iter().map(|query| overview.explain(query)).collect::<Vec<_>>().join("\n")
+        }
         Format::Dot => explain::dot(&queries),
         Format::Mermaid => explain::mermaid(&queries),
     })

@@ -1,7 +1,7 @@
 //! An application made ready to run: its queries type-checked and put in order, and for each
 //! source that they read, what to decode and who writes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use millrace_connectors::{TopicCodec, Topics};
@@ -9,7 +9,7 @@ use millrace_plans::{
     Application, InsertedRow, PROCESSING_LOG, Query, Select, Source, Tcq, processing_log,
     quote_name,
 };
-use millrace_runtime::Program;
+use millrace_runtime::{Overview, Program};
 
 use crate::RunError;
 use crate::checkpoint::progress::QueryPlan;
@@ -70,7 +70,8 @@ impl Job {
         let log = processing_log();
         let built_in =
             |name: &str| Tcq::named(name).map(Tcq::source).or((name == log.name).then_some(&log));
-        let lookup = |name: &str| application.source(name).or_else(|| built_in(name));
+        let declared: HashMap<_, _> = application.sources().map(|it| (&*it.name, it)).collect();
+        let lookup = |name: &str| declared.get(name).copied().or_else(|| built_in(name));
         let find = |name: &str| {
             let missing = || RunError::Plan(format!("no plan creates {}", quote_name(name)));
             lookup(name).ok_or_else(missing)
@@ -106,6 +107,8 @@ impl Job {
         for (index, (name, columns)) in columns_in_use.into_iter().enumerate() {
             job.sources.push(Arc::new(ReadSource::new(index, find(name)?, &columns, topics)?));
         }
+        let plans = application.plans.iter().filter_map(|it| Some((&it.query.as_ref()?.id, it)));
+        let plans: HashMap<_, _> = plans.collect();
         for (index, (query, sink)) in queries.into_iter().enumerate() {
             let select = index.checked_sub(persistent).map(|index| &selects[index]);
             let program = Program::new(query, Some(sink), &lookup)
@@ -114,10 +117,7 @@ impl Job {
                     None => Ok(program),
                 })
                 .map_err(|error| RunError::Plan(format!("query {}: {error}", query.id)))?;
-            let plan = application
-                .plans
-                .iter()
-                .find(|it| it.query.as_ref().is_some_and(|it| it.id == query.id));
+            let plan = plans.get(&query.id);
             let planned = || plan.map(|plan| plan.statement.join("\n")).unwrap_or_default();
             let statement = select.map_or_else(planned, |select| select.statement.clone());
             job.add_query(query, statement, program, sink, select)?;
@@ -128,6 +128,11 @@ impl Job {
     /// The sinks, each after those that it is computed from, and then the SELECTs' results.
     pub fn sinks(&self) -> &[Sink] {
         &self.sinks
+    }
+
+    /// What the queries share, if they start together.
+    pub fn overview(&self) -> Overview {
+        Overview::of(self.queries.iter().map(|query| &*query.program))
     }
 
     /// True if a query reads the dynamic catalog.
@@ -207,20 +212,21 @@ fn in_order<'a>(
     lookup: &dyn Fn(&str) -> Option<&'a Source>,
 ) -> Result<Vec<Writer<'a>>, RunError> {
     waiting.sort_by_key(|(query, _)| natural_order(&query.id));
-    let reads = |query: &Query, topic: &str| {
-        query.scans().filter_map(|scan| lookup(&scan.source)).any(|source| source.topic == topic)
-    };
+    let topics =
+        |query: &'a Query| query.scans().filter_map(|scan| Some(&*lookup(&scan.source)?.topic));
+    let reads = |query: &'a Query, topic: &str| topics(query).any(|read| read == topic);
     let mut sorted = Vec::new();
     while !waiting.is_empty() {
-        let blocked: Vec<&str> = (waiting.iter())
-            .filter(|(query, _)| waiting.iter().any(|(_, sink)| reads(query, &sink.topic)))
+        let incomplete: HashSet<&str> = waiting.iter().map(|(_, sink)| &*sink.topic).collect();
+        let blocked: HashSet<&str> = (waiting.iter())
+            .filter(|(query, _)| topics(query).any(|topic| incomplete.contains(topic)))
             .map(|(_, sink)| sink.topic.as_str())
             .collect();
         let before = sorted.len();
         sorted.extend(waiting.extract_if(.., |(_, sink)| !blocked.contains(&sink.topic.as_str())));
         if sorted.len() == before {
             // Queries that merely read the cycle are not to blame for it.
-            let is_read = |all: &[Writer], sink: &Source| {
+            let is_read = |all: &[Writer<'a>], sink: &Source| {
                 all.iter().any(|(reader, _)| reads(reader, &sink.topic))
             };
             while let Some(end) = waiting.iter().position(|(_, sink)| !is_read(&waiting, sink)) {

@@ -65,14 +65,16 @@ pub(crate) fn conduct(
         merger.go_on_from(&progress);
     }
     let routes = outputs.routes.clone();
-    let writer = Writer::new(job, &inputs.feeds, outputs, observer, options.on_error, &progress);
+    let writer = Writer::new(job, &inputs, outputs, observer, options.on_error, &progress);
     let collector = Collector::new(&merger, &signal, workers, writer);
     let hub = Center { restore: restore.as_ref(), merger: &merger, collector: &collector };
     let is_resumed = |id: &String| restore.as_ref().is_some_and(|it| !it.added.contains(id));
     let resumed: Vec<_> = job.queries.iter().map(|it| it.id.clone()).filter(is_resumed).collect();
     let informed = if progress.epoch > Epoch::FIRST.0 { &resumed[..] } else { &[] };
     let watch = RunWatch::new(job, &signal, workers, analyzes, (informed, has_stored_plans))?;
-    let start = |leader: &mut Leader| leader.start(&inputs.feeds, &hub, &resumed, &signal);
+    let lineages = progress.lineages.clone();
+    let start =
+        |leader: &mut Leader| leader.start(&inputs.feeds, &hub, (&resumed, &lineages), &signal);
     let network = leader.as_mut().map(start).transpose()?.flatten();
     inputs.feeds.iter().filter(|feed| feed.process() == 0).for_each(|feed| feed.start(&signal));
     let shared = Shared {
@@ -81,6 +83,7 @@ pub(crate) fn conduct(
         routes: &routes,
         emit: options.emit,
         resumed: &resumed,
+        lineages: &lineages,
         signal: &signal,
         hub: &hub,
         watch: watch.as_ref(),

@@ -1,11 +1,12 @@
 //! The loop of one worker: send new epochs, step the dataflows, report, decode, or else sleep.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use millrace_columns::Batch;
-use millrace_runtime::{Epoch, Input, Wiring, Worker};
+use millrace_runtime::{Epoch, Input, Lineage, Wiring, Worker};
 
 use crate::collector::{FINISHED, Progress};
 use crate::hub::Hub;
@@ -26,6 +27,7 @@ pub(crate) struct Shared<'a> {
     pub(crate) emit: Emit,
     /// The ids of the queries that go on from a checkpoint.
     pub(crate) resumed: &'a [String],
+    pub(crate) lineages: &'a BTreeMap<String, Lineage>,
     pub(crate) signal: &'a Signal,
     pub(crate) hub: &'a dyn Hub,
     pub(crate) watch: Option<&'a RunWatch<'a>>,
@@ -132,7 +134,8 @@ impl<'a> Share<'a> {
                 Some(lookout) => lookout.wire(number, wiring),
                 None => wiring,
             };
-            worker.start(query.program.clone(), wiring);
+            let lineage = shared.lineages.get(&query.id).cloned().unwrap_or_default();
+            worker.start_with(query.program.clone(), lineage, wiring);
         }
         let input_port = Port::new(&outbox, false);
         Self { shared, index, inputs, input_port, log, outbox, reported: Progress::START, lookout }

@@ -3,8 +3,9 @@
 //! Everything here happens in the order of the input, so the bytes, the reports and even the point
 //! at which a bad record stops the run are the same on any number of workers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crate::checkpoint::progress::Progress;
 use crate::input::Feed;
@@ -13,8 +14,13 @@ use crate::output::interleave::{Piece, interleave};
 use crate::output::{Commit, Syncer};
 use crate::rejects::{Rejecter, Rejection, dead_letter};
 use crate::{
-    Cause, InputSummary, Job, Observer, OnError, Outputs, Rejected, RunError, SinkSummary, Summary,
+    Cause, InputSummary, Inputs, Job, Observer, OnError, Outputs, Rejected, RunError, SinkSummary,
+    Summary,
 };
+
+/// How long rows may stay buffered while more input is sure to follow. With many sinks, a system
+/// call for each of them in each epoch would cost more than their queries do.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Writer<'a> {
     job: &'a Job,
@@ -24,6 +30,10 @@ pub(crate) struct Writer<'a> {
     on_error: OnError,
     /// For each query, the destination of its sink.
     destinations: Vec<Option<usize>>,
+    /// The destinations that have had rows since they were last flushed, and when that was.
+    unflushed: BTreeSet<usize>,
+    flushed: Option<Instant>,
+    is_live: bool,
     inputs: Vec<InputSummary>,
     /// For each sink, the rows so far.
     rows: Vec<u64>,
@@ -35,12 +45,13 @@ pub(crate) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub(crate) fn new(
         job: &'a Job,
-        feeds: &'a [Feed],
+        inputs: &'a Inputs,
         outputs: Outputs<'a>,
         observer: &'a mut dyn Observer,
         on_error: OnError,
         progress: &Progress,
     ) -> Self {
+        let feeds = &inputs.feeds;
         let mut earlier_rows = vec![0; job.sinks.len()];
         for query in &job.queries {
             earlier_rows[query.sink] = progress.limited_rows.get(&query.id).copied().unwrap_or(0);
@@ -50,6 +61,9 @@ impl<'a> Writer<'a> {
         let input = |feed: &Feed| InputSummary { name: feed.name.clone(), records: 0, rejected: 0 };
         Self {
             destinations: destinations.collect(),
+            unflushed: BTreeSet::new(),
+            flushed: None,
+            is_live: inputs.is_live(),
             inputs: feeds.iter().map(input).collect(),
             rows: vec![0; job.sinks.len()],
             earlier_rows,
@@ -165,7 +179,7 @@ impl<'a> Writer<'a> {
     }
 
     fn write_rows(&mut self, mut pieces: Vec<Piece>, end: u64) -> Result<(), RunError> {
-        let Self { job, destinations, rows: written, earlier_rows, outputs, .. } = self;
+        let Self { job, destinations, rows: written, earlier_rows, outputs, unflushed, .. } = self;
         // Counts `rows` more for the sink of `piece`, and tells how many of them its limit admits.
         let mut admit = |piece: &Piece, rows: usize| {
             let sink = job.queries[piece.query].sink;
@@ -182,12 +196,22 @@ impl<'a> Writer<'a> {
                 }
                 continue;
             };
+            unflushed.insert(destination);
             let destination = &mut outputs.destinations[destination];
             interleave(pieces, end, |piece, rows| {
                 destination.write(piece.bytes(rows.start..rows.start + admit(piece, rows.len())))
             })?;
-            destination.flush()?;
         }
-        Ok(())
+        self.flush_if_due()
+    }
+
+    fn flush_if_due(&mut self) -> Result<(), RunError> {
+        let is_recent = self.flushed.is_some_and(|at| at.elapsed() < FLUSH_INTERVAL);
+        if is_recent && !self.is_live {
+            return Ok(());
+        }
+        self.flushed = Some(Instant::now());
+        let mut unflushed = std::mem::take(&mut self.unflushed).into_iter();
+        unflushed.try_for_each(|destination| self.outputs.destinations[destination].flush())
     }
 }

@@ -7,6 +7,7 @@ mod frozen;
 mod kills;
 mod refusals;
 mod resuming;
+mod sharing;
 #[cfg(unix)]
 mod stops;
 

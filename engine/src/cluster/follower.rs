@@ -58,14 +58,16 @@ fn take_part(
     let leader = &*peers.others[0];
 
     let mut pieces = Vec::new();
-    let (resumed, shares) = loop {
+    let (resumed, lineages, shares) = loop {
         match leader.receive(POLL) {
             _ if signal.is_stopped() => return signal.take_error().map_or(Ok(0), Err),
             Some((Order::Restore(piece), call)) => {
                 pieces.push(piece.into());
                 leader.reply(call, &());
             }
-            Some((Order::Start { resumed, shares }, _)) => break (resumed, shares),
+            Some((Order::Start { resumed, lineages, shares }, _)) => {
+                break (resumed, lineages, shares);
+            }
             Some(_) => leader.blame(NONSENSE),
             None => {}
         }
@@ -97,6 +99,7 @@ fn take_part(
         routes: &outputs.routes,
         emit: options.emit,
         resumed: &resumed,
+        lineages: &lineages,
         signal: &signal,
         hub: &follower,
         watch: None,

@@ -1,9 +1,10 @@
 //! Process 0 of a run. It does what a process alone does, and has delegates beside its workers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::Scope;
 
-use millrace_runtime::Network;
+use millrace_runtime::{Lineage, Network};
 
 use super::Peers;
 use super::delegate::{Delegate, Parts};
@@ -46,7 +47,7 @@ impl Leader<'_> {
         &mut self,
         feeds: &[Feed],
         hub: &dyn Hub,
-        resumed: &[String],
+        (resumed, lineages): (&[String], &BTreeMap<String, Lineage>),
         signal: &Arc<Signal>,
     ) -> Result<Option<Network>, RunError> {
         self.peers.stop_with(signal);
@@ -71,7 +72,11 @@ impl Leader<'_> {
             };
             let shares = feeds.iter().enumerate().filter_map(start).collect();
             if let Some(peer) = peer {
-                peer.tell(&Order::Start { resumed: resumed.to_vec(), shares });
+                peer.tell(&Order::Start {
+                    resumed: resumed.to_vec(),
+                    lineages: lineages.clone(),
+                    shares,
+                });
             }
         }
         Ok(self.peers.network.take())

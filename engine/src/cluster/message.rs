@@ -2,8 +2,10 @@
 //!
 //! A place in an input is JSON, which travels as text since bincode cannot describe it.
 
+use std::collections::BTreeMap;
+
 use millrace_connectors::EncodedRows;
-use millrace_runtime::{Epoch, SavedState, from_frame, to_frame};
+use millrace_runtime::{Epoch, Lineage, SavedState, from_frame, to_frame};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -22,6 +24,7 @@ pub(super) enum Order {
     Start {
         /// The ids of the queries that go on from the checkpoint.
         resumed: Vec<String>,
+        lineages: BTreeMap<String, Lineage>,
         /// For each feed that the follower alone reads, where it starts.
         shares: Vec<(usize, String)>,
     },
