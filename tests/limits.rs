@@ -240,12 +240,7 @@ fn the_steps_of_a_search() {
 
 #[test]
 fn the_size_of_a_column() {
-    assert_fails_the_batch(
-        "LEN(TO_BYTES(REPEAT('a', n), 'utf8')) AS v",
-        60_000_000,
-        5_000,
-        TOO_LARGE,
-    );
+    assert_fails_the_batch("REPEAT('a', n) IS NULL AS v", 60_000_000, 20, TOO_LARGE);
     let doubled = (0..12).fold("ARRAY[REPEAT('a', n)]".to_owned(), |inner, _| {
         format!("TRANSFORM({inner}, x => ARRAY[x, x, x, x])")
     });

@@ -9,14 +9,19 @@ mod checkpoints;
 mod cluster;
 mod command_line;
 mod damaged_plans;
+mod embedding;
 mod examples;
 mod functions;
 mod harness;
+mod infer;
+#[cfg(target_os = "linux")]
+mod limits;
 mod manual;
 mod model;
 mod oracle;
 mod plan_directories;
 mod run;
+mod saved_files;
 mod scripts;
 #[cfg(all(feature = "server", unix))]
 mod server;

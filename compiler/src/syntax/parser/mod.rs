@@ -93,7 +93,12 @@ impl StatementText {
     fn lenient_parser(&self, span: Span, variables: &Variables) -> Parser {
         let substitute = |token| variables.substitute(std::slice::from_ref(token), &mut Vec::new());
         let inside = self.tokens.iter().filter(|token| span.to(token.span) == span);
-        Parser::new(inside.flat_map(substitute).flatten().collect(), self.end)
+        let mut bytes = 0;
+        let tokens = inside.flat_map(substitute).flatten().take_while(|token: &Token| {
+            bytes += token.text.len();
+            bytes <= MAX_STATEMENT_BYTES
+        });
+        Parser::new(tokens.collect(), self.end)
     }
 }
 
