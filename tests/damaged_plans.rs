@@ -8,7 +8,7 @@ use crate::plan_directories::{APPLICATION, compiled};
 /// What happened, the file that it happened to, and its text afterwards.
 type Damage = (&'static str, &'static str, fn(&str) -> Option<String>);
 
-const DAMAGE: [Damage; 16] = [
+const DAMAGE: [Damage; 22] = [
     ("cut short", "orders.stream.json", |text| Some(text[..text.find("\"topic\"")?].to_owned())),
     ("emptied", "manifest.json", |_| Some(String::new())),
     ("deleted", "items.table.json", |_| None),
@@ -26,11 +26,30 @@ const DAMAGE: [Damage; 16] = [
     ("a cycle", "orders.stream.json", |text| {
         edit_json(text, |plan| plan["create"]["topic"] = "TAKINGS".into())
     }),
+    ("a cycle of steps", "takings.table.json", |text| {
+        edit(text, "[\"scan_bills\"]", "[\"aggregate\"]")
+    }),
+    ("in conflict", "bills.stream.json", |text| edit(text, "  \"query\"", "=======\n  \"query\"")),
+    ("an unknown kind of step", "takings.table.json", |text| edit(text, "\"scan\"", "\"skim\"")),
+    ("an ill-typed expression", "bills.stream.json", |text| edit(text, "\"*\"", "\"||\"")),
+    ("an unfit format", "orders.stream.json", |text| {
+        edit_json(text, |plan| plan["create"]["value_format"]["name"] = "KAFKA".into())
+    }),
+    ("a bad literal", "orders.rows.json", |text| edit(text, "\"2\"", "\"two\"")),
     ("a row too few", "items.rows.json", |text| {
         edit_json(text, |file| file["rows"].as_array_mut().unwrap().clear())
     }),
     ("an unknown function", "takings.table.json", |text| edit(text, "\"SUM\"", "\"SUMM\"")),
     ("absurd nesting", "bills.stream.json", |_| Some("[".repeat(1_000_000))),
+];
+
+/// They say what `run` says. A server that took the plans would stop at its data directory, which
+/// is a file.
+const OTHER_READERS: &[&str] = &[
+    "explain plans",
+    "describe plans",
+    #[cfg(feature = "server")]
+    "serve --plans plans --listen 127.0.0.1:0 --data-dir taken",
 ];
 
 fn edit(text: &str, old: &str, new: &str) -> Option<String> {
@@ -41,7 +60,7 @@ fn edit(text: &str, old: &str, new: &str) -> Option<String> {
 fn edit_json(text: &str, change: fn(&mut serde_json::Value)) -> Option<String> {
     let mut value = serde_json::from_str(text).unwrap();
     change(&mut value);
-    Some(value.to_string())
+    Some(format!("{value:#}"))
 }
 
 #[test]
@@ -50,6 +69,7 @@ fn each_kind_of_damage_gets_one_line() {
     let mut report = String::new();
     for (what, file, damage) in DAMAGE {
         let sandbox = Sandbox::new();
+        sandbox.write("taken", "");
         for (name, text) in &sound {
             let text = if name == file { damage(text) } else { Some(text.clone()) };
             text.into_iter().for_each(|text| sandbox.write(&format!("plans/{name}"), text));
@@ -57,6 +77,9 @@ fn each_kind_of_damage_gets_one_line() {
         let error = sandbox.run("run plans --output out").failure(1);
         assert_eq!(error.lines().count(), 1, "{error}");
         assert!(!sandbox.path("out").exists(), "{file}, {what}: the run began");
+        for command in OTHER_READERS {
+            assert_eq!(sandbox.run(command).failure(1), error, "{command}");
+        }
         report += &format!("# {file}, {what}\n{error}");
     }
     assert_recorded(&repository("tests/damaged_plans.txt"), &report);

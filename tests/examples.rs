@@ -1,4 +1,5 @@
 //! Each example's committed plans are what its SQL compiles to, and give its expected output.
+//! Its own tests pass.
 
 use std::fs;
 
@@ -32,6 +33,7 @@ fn check(name: &str) {
     let compiled =
         Outcome::of(&mut millrace(&example, &format!("compile app.sql --out plans {check}")));
     assert_eq!(compiled.status, 0, "{}{}", compiled.stdout, compiled.stderr);
+    Outcome::of(&mut millrace(&example, "test")).success();
 
     let [output, parallel] = [1, 3].map(|workers| {
         let sandbox = Sandbox::new();

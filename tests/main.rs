@@ -14,15 +14,19 @@ mod examples;
 mod functions;
 mod harness;
 mod infer;
+mod init;
 #[cfg(target_os = "linux")]
 mod limits;
 mod manual;
 mod model;
 mod oracle;
 mod plan_directories;
+mod plan_history;
+mod plan_schema;
 mod run;
 mod saved_files;
 mod scripts;
 #[cfg(all(feature = "server", unix))]
 mod server;
+mod test_command;
 mod upgrades;

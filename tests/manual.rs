@@ -7,10 +7,11 @@ use std::fs;
 
 use crate::harness::{Outcome, Sandbox, assert_recorded, millrace, repository};
 
-const PAGES: [&str; 7] = [
+const PAGES: [&str; 8] = [
     "README.md",
     "docs/files.md",
     "docs/plans.md",
+    "docs/testing-sql.md",
     "examples/clickstream/README.md",
     "examples/cold-chain/README.md",
     "examples/fraud-rings/README.md",
