@@ -1,9 +1,9 @@
 //! `millrace serve`: the engine as a long-running process behind one port.
 
+mod cluster;
 #[cfg(feature = "kafka")]
 mod kafka;
 
-use std::fs;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use millrace_plans::directory;
 use millrace_server::{Access, Identity, Limits, Server, Users};
 use tokio::net::{TcpListener, TcpSocket};
 
+use crate::cluster::ClusterOptions;
 use crate::error::Error;
 use crate::load::{assignment, read_topics};
 use crate::messages::Messages;
@@ -60,6 +61,8 @@ pub(crate) struct Arguments {
     kafka: kafka::Kafka,
     #[command(flatten)]
     upgrading: Upgrading,
+    #[command(flatten)]
+    cluster: ClusterOptions,
     #[command(flatten, next_help_heading = "Access")]
     access: AccessArguments,
     #[command(flatten, next_help_heading = "Limits")]
@@ -115,6 +118,7 @@ enum Changes {
 }
 
 pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error> {
+    let seat = arguments.cluster.seat()?;
     let access = arguments.access.for_address(arguments.listen, messages)?;
     let config = arguments.engine()?;
     #[cfg(feature = "kafka")]
@@ -128,13 +132,35 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
         let listener = listen(arguments.listen).map_err(|why| {
             Error::Failed(format!("cannot listen on {}: {why}", arguments.listen))
         })?;
-        let server = Server::open(config, limits).map_err(Error::failed)?;
-        let stop = stop_signal().map_err(Error::failed)?;
         let scheme = if access.identity.is_some() { "https" } else { "http" };
         let address = listener.local_addr().map_err(Error::failed)?;
-        crate::print(format!("listening on {scheme}://{address}\n"))?;
-        server.serve(listener, access, stop).await;
-        server.close().map_err(Error::failed)
+        let greeting = format!("listening on {scheme}://{address}\n");
+        let mut config = config;
+        if let Some(seat) = &seat {
+            let peers = arguments.join(seat, &config)?;
+            if seat.process > 0 {
+                return cluster::assist(peers, listener, limits, greeting).await;
+            }
+            config.crew = Some(cluster::crew(peers, messages)?);
+        }
+        let crew = config.crew.clone();
+        let serving = async {
+            let server = Server::open(config, limits).map_err(Error::failed)?;
+            let signal = stop_signal().map_err(Error::failed)?;
+            crate::print(greeting)?;
+            let asked = cluster::open_until_asked(seat.as_ref().zip(crew.as_deref()), address);
+            let stop = async {
+                tokio::select! {
+                    () = signal => {}
+                    () = asked => {}
+                }
+            };
+            server.serve(listener, access, stop).await;
+            server.close().map_err(Error::failed)
+        };
+        let outcome = serving.await;
+        crew.inspect(|crew| cluster::dismiss(crew, &outcome));
+        outcome
     });
     runtime.shutdown_background();
     outcome
@@ -190,7 +216,7 @@ impl AccessArguments {
 }
 
 fn read_users(path: &Path) -> Result<Users, Error> {
-    let users = fs::read_to_string(path)
+    let users = millrace_plans::read_text(path)
         .map_err(|why| why.to_string())
         .and_then(|text| Users::parse(&text));
     users.map_err(|why| Error::Failed(format!("cannot read users from {}: {why}", path.display())))

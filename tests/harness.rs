@@ -113,6 +113,11 @@ pub(crate) fn files(directory: &Path) -> Files {
     fs::read_dir(directory).into_iter().flatten().map(|entry| file(entry.unwrap())).collect()
 }
 
+/// The number in the environment variable `name`, if it is set.
+pub(crate) fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
 /// True if tests are to record what they see, and not compare it.
 pub(crate) fn is_recording() -> bool {
     env::var_os("RECORD").is_some_and(|value| value == "1")

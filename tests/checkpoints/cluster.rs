@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use super::kills::{MOMENTS, await_moment, setting};
+use super::kills::{MOMENTS, await_moment};
 use super::{RUN_SHOP, Running, assert_same_output, last_checkpoint, shop};
 use crate::cluster::{led, run_on, seats};
-use crate::harness::{Outcome, Sandbox};
+use crate::harness::{Outcome, Sandbox, setting};
 
 const OPTIONS: &str = "out --dead-letter out/dead --data-dir data --checkpoint-interval 1ms";
 

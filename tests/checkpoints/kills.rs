@@ -1,11 +1,11 @@
 //! `kill -9` at random moments. `KILLS` says how often, and `SEED` which.
 
+use std::fs;
 use std::io::Read;
 use std::time::Duration;
-use std::{env, fs};
 
 use super::{RUN_SHOP, Running, assert_same_output, checkpoints, last_checkpoint, shop};
-use crate::harness::Sandbox;
+use crate::harness::{Sandbox, setting};
 
 /// What a kill waits for.
 #[derive(Clone, Copy)]
@@ -19,10 +19,6 @@ pub(super) enum Moment {
 }
 
 pub(super) const MOMENTS: [Moment; 3] = [Moment::Working, Moment::Checkpointing, Moment::Restoring];
-
-pub(super) fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| text.parse().unwrap())
-}
 
 #[test]
 fn output_equals_that_of_an_undisturbed_run() {

@@ -5,30 +5,29 @@
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
 
 use super::http::Address;
 use super::{Server, eventually};
-use crate::harness::Sandbox;
+use crate::harness::{Sandbox, setting};
 
 const COPIES: usize = 2;
 
 /// What the server must hold.
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Model {
+pub(super) struct Model {
     /// The orders have the ids from 0 up to this.
-    orders: u64,
+    pub(super) orders: u64,
     /// Which of the streams that copy the orders exist.
     copies: [bool; COPIES],
 }
 
 #[test]
 fn a_killed_server_keeps_what_it_acknowledged() {
-    let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(setting("SEED", 1)));
     Server::with_orders(&sandbox, "--emit every-change").stop();
     let mut allowed = vec![Model::default()];
@@ -47,15 +46,8 @@ fn a_killed_server_keeps_what_it_acknowledged() {
             allowed = vec![model];
             continue;
         }
-        let (address, mut choices) = (server.address, random.fork());
-        let writer = thread::spawn(move || {
-            loop {
-                let acknowledged = model.clone();
-                if write(address, &mut model, &mut choices).is_none() {
-                    return vec![acknowledged, model];
-                }
-            }
-        });
+        let (address, choices) = (server.address, random.fork());
+        let writer = thread::spawn(move || write_until_lost(address, model, choices));
         thread::sleep(Duration::from_millis(random.u64(5..150)));
         drop(server);
         allowed = writer.join().unwrap();
@@ -63,8 +55,18 @@ fn a_killed_server_keeps_what_it_acknowledged() {
     assert!(recovered(&Server::start(&sandbox, "--emit every-change"), &allowed).orders > 0);
 }
 
+/// Writes until a change is not acknowledged, and gives the model without that change and with it.
+pub(super) fn write_until_lost(address: Address, mut model: Model, mut random: Rng) -> Vec<Model> {
+    loop {
+        let acknowledged = model.clone();
+        if write(address, &mut model, &mut random).is_none() {
+            return vec![acknowledged, model];
+        }
+    }
+}
+
 /// Makes one change to both the model and the server. Gives `None` if that is not acknowledged.
-fn write(address: Address, model: &mut Model, random: &mut Rng) -> Option<()> {
+pub(super) fn write(address: Address, model: &mut Model, random: &mut Rng) -> Option<()> {
     let script = |sql| {
         (
             "/ksql",
@@ -119,7 +121,7 @@ fn tear_one_more_write(server: Server, sandbox: &Sandbox, model: &Model, random:
 }
 
 /// Checks that the server holds one of the `allowed` models in full, and gives that one.
-fn recovered(server: &Server, allowed: &[Model]) -> Model {
+pub(super) fn recovered(server: &Server, allowed: &[Model]) -> Model {
     let field = |topic: &str, pointer: &str| -> Vec<Json> {
         let records = server.get(&format!("/topics/{topic}/records")).json_lines();
         records.iter().map(|record| record.pointer(pointer).unwrap().clone()).collect()

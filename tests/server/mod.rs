@@ -2,6 +2,7 @@
 
 mod access;
 mod bounds;
+mod cluster;
 mod http;
 mod http2;
 mod kills;
@@ -36,16 +37,20 @@ struct Server {
 impl Server {
     /// Serves the sandbox's `data`, with standard error in its `server.log`.
     fn start(sandbox: &Sandbox, options: &str) -> Self {
+        Self::start_logging(sandbox, options, "server.log")
+    }
+
+    fn start_logging(sandbox: &Sandbox, options: &str, log_name: &str) -> Self {
         let mut command =
             sandbox.command(&format!("serve --listen 127.0.0.1:0 --data-dir data {options}"));
-        let log = std::fs::File::create(sandbox.path("server.log")).unwrap();
+        let log = std::fs::File::create(sandbox.path(log_name)).unwrap();
         let mut process = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let port =
             line.trim_end().rsplit_once("://127.0.0.1:").and_then(|(_, port)| port.parse().ok());
         let server = Self { process, address: Address(port.unwrap_or_default()) };
-        assert!(port.is_some(), "{line}{}", sandbox.read("server.log"));
+        assert!(port.is_some(), "{line}{}", sandbox.read(log_name));
         server
     }
 

@@ -12,7 +12,7 @@
 //! process. That process runs a `follower`, which looks to its workers like those parts. So neither
 //! the parts nor the workers know of a cluster.
 //!
-//! This module and `join`, `peer` and `frame` are the connections alone.
+//! This module and `join`, `peer` and `frame` are the connections alone, which a server uses too.
 
 mod delegate;
 mod follower;
@@ -35,9 +35,10 @@ pub use follower::follow;
 pub use join::Terms;
 pub(crate) use leader::Leader;
 pub use leader::lead;
+pub(crate) use message::State;
 use millrace_runtime::Network;
-pub(crate) use peer::Peer;
-pub use terms::terms_of_run;
+pub(crate) use peer::{Call, Peer};
+pub use terms::{terms_of_run, terms_of_server};
 
 use self::frame::{Frame, Kind};
 use crate::RunError;
@@ -72,11 +73,11 @@ impl Seat {
 pub struct Peers {
     seat: Seat,
     /// The number of workers in each process.
-    threads: usize,
+    pub(crate) threads: usize,
     /// In order of process, without this one.
-    others: Vec<Arc<Peer>>,
-    network: Option<Network>,
-    fate: Arc<Fate>,
+    pub(crate) others: Vec<Arc<Peer>>,
+    pub(crate) network: Option<Network>,
+    pub(crate) fate: Arc<Fate>,
     /// Is closed when the threads of all connections have ended.
     alive: Receiver<()>,
 }
@@ -118,6 +119,13 @@ impl Peers {
         });
     }
 
+    /// Waits for the end of the cluster, and says goodbye.
+    pub(crate) fn wait(self) -> Outcome {
+        let (sender, outcome) = channel();
+        self.fate.watch(move |outcome| drop(sender.send(outcome)));
+        outcome.recv().expect("the fate keeps its watcher until it is settled")
+    }
+
     /// Has the end of the cluster stop the run of `signal`.
     fn stop_with(&self, signal: &Arc<Signal>) {
         let signal = signal.clone();
@@ -142,13 +150,13 @@ impl Drop for Peers {
 
 /// How the cluster ends: well, or with a line that is true in any process. The first word counts.
 #[derive(Default)]
-struct Fate(Mutex<(Option<Outcome>, Option<Watcher>)>);
+pub(crate) struct Fate(Mutex<(Option<Outcome>, Option<Watcher>)>);
 
 type Outcome = Result<(), String>;
 type Watcher = Box<dyn FnOnce(Outcome) + Send>;
 
 impl Fate {
-    fn settle(&self, outcome: Outcome) {
+    pub(crate) fn settle(&self, outcome: Outcome) {
         let (settled, watcher) = &mut *lock(&self.0);
         let outcome = settled.get_or_insert(outcome);
         if let Some(watcher) = watcher.take() {
@@ -156,7 +164,7 @@ impl Fate {
         }
     }
 
-    fn outcome(&self) -> Option<Outcome> {
+    pub(crate) fn outcome(&self) -> Option<Outcome> {
         lock(&self.0).0.clone()
     }
 

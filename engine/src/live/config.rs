@@ -38,6 +38,8 @@ pub struct Config {
     pub retention: Option<Duration>,
     /// The size at which the log starts a new file.
     pub segment_bytes: u64,
+    /// The other processes, if this is the first of a cluster.
+    pub crew: Option<Arc<super::Crew>>,
     /// The bounds on queries and their clients.
     pub limits: Limits,
     /// They hear of every query, including those that opening restores.
@@ -77,6 +79,7 @@ impl Config {
             checkpoint_interval: Duration::from_secs(1),
             retention: None,
             segment_bytes: 16 << 20,
+            crew: None,
             limits: Limits::default(),
             listeners: Vec::new(),
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use millrace_columns::Batch;
 use millrace_compiler::Session;
-use millrace_plans::{Op, Query, Source};
+use millrace_plans::{Op, Query, Source, Tcq};
 use millrace_runtime::{
     Epoch, Input, Lineage, Monitor, Outlet, Program, Reject, Ticks, Wiring, Worker,
 };
@@ -21,6 +21,7 @@ use crate::source::ReadSource;
 /// A query that is known to run.
 pub(super) struct Prepared {
     pub program: Arc<Program>,
+    pub sink: Source,
     /// Each source that it reads, once.
     pub sources: Vec<Reading>,
     /// How long it may go without a record before its stream time moves by the clock.
@@ -34,6 +35,14 @@ pub(super) struct Reading {
     pub wanted: Vec<bool>,
 }
 
+impl Reading {
+    pub(super) fn new(reader: Arc<ReadSource>, query: &Query) -> Self {
+        let mut wanted = reader.wanted.clone();
+        feed::add_wanted(&reader, query, &mut wanted);
+        Self { reader, wanted }
+    }
+}
+
 impl Prepared {
     pub(super) fn new(
         shared: &Shared,
@@ -41,7 +50,28 @@ impl Prepared {
         query: &Query,
         sink: &Source,
     ) -> Result<Self, Error> {
-        let program = Program::new(query, Some(sink), &|name| session.catalog().source(name))
+        let sources = readings(shared, session, query);
+        let is_partial = |reading: &&Reading| {
+            matches!(reading.reader.tcq(), Some(Tcq::Queues | Tcq::OperatorState))
+        };
+        let partial = sources.iter().flatten().find(is_partial);
+        if let Some(Reading { reader, .. }) = partial.filter(|_| shared.config.crew.is_some()) {
+            let name = &reader.source.name;
+            return Err(Error::bad_statement(format!(
+                "reading {name} is not supported in a cluster"
+            )));
+        }
+        Self::with(query, sink, &|name| session.catalog().source(name), sources)
+    }
+
+    /// Like [`Self::new`], where there is no catalog but `find`. A plan's own error comes first.
+    pub(super) fn with<'a>(
+        query: &Query,
+        sink: &'a Source,
+        find: &dyn Fn(&str) -> Option<&'a Source>,
+        sources: Result<Vec<Reading>, Error>,
+    ) -> Result<Self, Error> {
+        let program = Program::new(query, Some(sink), find)
             .map_err(|error| Error::bad_statement(format!("query {}: {error}", query.id)))?;
         let waits_for_time = query.steps.iter().any(|step| match &step.op {
             Op::Aggregate(aggregate) => aggregate.window.is_some(),
@@ -50,7 +80,8 @@ impl Prepared {
         let idle = query.settings.get("sql.idle.timeout.ms").filter(|_| waits_for_time);
         Ok(Self {
             program: Arc::new(program),
-            sources: readings(shared, session, query)?,
+            sink: sink.clone(),
+            sources: sources?,
             lineage: Lineage::default(),
             idle_timeout: idle.and_then(|idle| idle.parse().ok()).map(Duration::from_millis),
         })
@@ -82,10 +113,10 @@ pub(super) fn readings(
 ) -> Result<Vec<Reading>, Error> {
     let reading = |name: String| {
         let missing = || Error::bad_statement(format!("there is no source `{name}`"));
-        let reader = shared.reader(session.catalog().source(&name).ok_or_else(missing)?)?;
-        let mut wanted = reader.wanted.clone();
-        feed::add_wanted(&reader, query, &mut wanted);
-        Ok(Reading { reader, wanted })
+        Ok(Reading::new(
+            shared.reader(session.catalog().source(&name).ok_or_else(missing)?)?,
+            query,
+        ))
     };
     source_names(query).into_iter().map(reading).collect()
 }

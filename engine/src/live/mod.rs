@@ -9,6 +9,7 @@
 //! Everything that changes anything is an entry of one journal, and the machine is a function of
 //! those entries. So a checkpoint and the entries after it are all that a restart needs.
 
+mod cluster;
 mod common;
 mod config;
 mod dataflow;
@@ -40,6 +41,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+pub use cluster::{Crew, assist};
 pub use config::{Config, Limits};
 pub use error::{Error, ErrorKind};
 pub use journal::CommandStatus;

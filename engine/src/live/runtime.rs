@@ -12,12 +12,13 @@ use std::time::Duration;
 
 use millrace_columns::Batch;
 use millrace_connectors::{Record, TopicCodec};
-use millrace_runtime::{Epoch, Input, Worker, run_workers};
+use millrace_runtime::{Epoch, Extent, Input, Network, SavedState, Worker, run_workers_in};
+use serde::{Deserialize, Serialize};
 
 use super::common::Commons;
 use super::dataflow::{Dataflow, Gathered, Prepared};
 use super::log::Frame;
-use super::{Error, feed};
+use super::{Crew, Error, feed};
 use crate::Emit;
 use crate::rejects::{Rejecter, Rejection};
 use crate::signal::lock;
@@ -41,6 +42,8 @@ pub(super) struct Share<'a> {
     commons: Commons,
     has_panicked: &'a AtomicBool,
     probe: Probe,
+    /// The first worker of a cluster has the other processes do as it does.
+    crew: Option<&'a Crew>,
 }
 
 /// What some queries are to do in one epoch.
@@ -57,6 +60,7 @@ pub(super) struct RoundInput {
     pub frame: Arc<Frame>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Task {
     pub query: String,
     /// Pairs of an index in [`Prepared::sources`] and one in [`Round::inputs`].
@@ -67,9 +71,9 @@ pub(super) struct Task {
 /// What one query made in one epoch, on one worker or on all.
 #[derive(Default)]
 pub(super) struct Produced {
-    records: Vec<Record>,
+    pub records: Vec<Record>,
     /// The positions and paths of the records.
-    places: Vec<Batch>,
+    pub places: Vec<Batch>,
     /// Those of a source have its index in [`Round::inputs`].
     pub rejections: Vec<Rejection>,
     pub failure: Option<String>,
@@ -78,15 +82,23 @@ pub(super) struct Produced {
 }
 
 impl Runtime {
-    pub(super) fn start(workers: usize, site: Arc<Site>) -> Result<Self, Error> {
+    /// In a cluster there is a `network`, and its first process has a `crew`.
+    pub(super) fn start(
+        workers: usize,
+        site: Arc<Site>,
+        network: Option<Network>,
+        crew: Option<Arc<Crew>>,
+    ) -> Result<Self, Error> {
         let (orders, inboxes): (Vec<_>, Vec<_>) = (0..workers).map(|_| mpsc::channel()).unzip();
         let inboxes: Vec<_> = inboxes.into_iter().map(|inbox| Mutex::new(Some(inbox))).collect();
         let orders: Vec<Arc<Sender<Order>>> = orders.into_iter().map(Arc::new).collect();
         let wakers: Vec<_> = orders.iter().map(Arc::downgrade).collect();
         let has_panicked = AtomicBool::new(false);
         let serve = move |worker: &mut Worker| {
-            let inbox: Option<mpsc::Receiver<Order>> = lock(&inboxes[worker.index()]).take();
-            let orders = wakers[worker.index()].clone();
+            let (local, crew) =
+                (worker.index() % workers, crew.as_deref().filter(|_| worker.index() == 0));
+            let inbox: Option<mpsc::Receiver<Order>> = lock(&inboxes[local]).take();
+            let orders = wakers[local].clone();
             let report = |share: &mut Share| share.probe.report(share.worker);
             let wake = move || drop(orders.upgrade().map(|orders| orders.send(Box::new(report))));
             let probe = site.probe(worker, wake);
@@ -96,10 +108,12 @@ impl Runtime {
                 commons: Commons::default(),
                 has_panicked: &has_panicked,
                 probe,
+                crew,
             };
             inbox.into_iter().flatten().for_each(|order| order(&mut share));
         };
-        let thread = thread::Builder::new().spawn(move || drop(run_workers(workers, serve)));
+        let thread =
+            thread::Builder::new().spawn(move || drop(run_workers_in(network, workers, serve)));
         let thread = thread.map_err(|cause| Error::failed(format!("no thread starts: {cause}")))?;
         Ok(Self { orders, thread: Some(thread) })
     }
@@ -152,22 +166,26 @@ impl Share<'_> {
         emit: Emit,
         resumed: bool,
     ) {
+        self.crew.inspect(|crew| crew.start(prepared, emit, resumed));
         let dataflow = Dataflow::start(self.worker, prepared, emit, resumed);
         let id = prepared.program.query().id.clone();
         self.queries.insert(id, (dataflow, prepared.clone(), codec.clone()));
     }
 
     pub(super) fn stop(&mut self, query: &str) {
+        self.crew.inspect(|crew| crew.stop(query));
         self.worker.stop(query);
         self.queries.remove(query);
     }
 
     pub(super) fn fold(&mut self, query: &str) {
+        self.crew.inspect(|crew| crew.fold(query, true));
         let (dataflow, prepared, _) = self.queries.get_mut(query).expect("the query was started");
         dataflow.fold(self.worker, prepared, &mut self.commons);
     }
 
     pub(super) fn unfold(&mut self, query: &str) {
+        self.crew.inspect(|crew| crew.fold(query, false));
         let (dataflow, prepared, _) = self.queries.get_mut(query).expect("the query was started");
         dataflow.unfold(self.worker, prepared);
     }
@@ -180,8 +198,27 @@ impl Share<'_> {
         self.queries[query].1.with_common_inputs(&mut self.commons, has_all).1
     }
 
+    /// This worker's share of the state: of one `query` in full, or of all.
+    pub(super) fn save(&mut self, extent: Extent, query: Option<&str>) -> Vec<SavedState> {
+        let others = self.crew.map(|crew| crew.save(extent, query));
+        let mut saved = match query {
+            Some(query) => self.worker.save_query(query),
+            None => self.worker.save(extent),
+        };
+        saved.extend(others.into_iter().flat_map(|others| others()));
+        saved
+    }
+
+    /// Loads this worker's share of `piece`, if its step runs here.
+    pub(super) fn restore(&mut self, piece: &SavedState) {
+        let others = self.crew.map(|crew| crew.restore(piece));
+        self.worker.restore(piece);
+        others.into_iter().for_each(|others| drop(others()));
+    }
+
     /// Does this worker's share of `round`, and gives what each task produced.
     pub(super) fn run(&mut self, round: &Round, epoch: Epoch) -> Vec<Produced> {
+        let others = self.crew.map(|crew| crew.run(round, epoch));
         let (index, peers) = (self.worker.index(), self.worker.peers());
         // The rows of a common input go to all its readers, also those that run in a later round.
         let is_common = round.tasks.iter().any(|task| self.queries[&task.query].0.is_folded());
@@ -222,6 +259,7 @@ impl Share<'_> {
         }
         // Peers may still need the progress that this worker has to tell.
         while peers > 1 && self.worker.step(Some(Duration::ZERO)) {}
+        others.into_iter().for_each(|others| others(&mut results));
         results
     }
 }

@@ -51,7 +51,7 @@ pub(super) fn start(config: Config) -> Result<(Arc<Shared>, JoinHandle<()>), Err
     }
     let mut session = Session::default();
     set_properties(&mut session, &config.properties)?;
-    validator::check_settings(session.settings())?;
+    validator::check_settings(session.settings(), &config)?;
     let sequencer = stacker::grow(STACK_BYTES, || Sequencer::recover(config))?;
     let shared = sequencer.shared.clone();
     let builder = thread::Builder::new().name("sequencer".to_owned()).stack_size(STACK_BYTES);

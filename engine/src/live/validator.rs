@@ -84,8 +84,11 @@ pub(super) fn is_dedicated(query: &Query) -> bool {
 }
 
 /// Checks the properties that the compiler takes as mere text, and a server obeys.
-pub(super) fn check_settings(settings: &Settings) -> Result<(), Error> {
-    workers(settings)?;
+pub(super) fn check_settings(settings: &Settings, config: &super::Config) -> Result<(), Error> {
+    if workers(settings)?.is_some() && config.crew.is_some() {
+        let message = "'num.stream.threads' is not supported in a cluster; give --workers";
+        return Err(Error::bad_statement(message));
+    }
     count(settings, QUERY_LIMIT, usize::MAX).map(drop)
 }
 

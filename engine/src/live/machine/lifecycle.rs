@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use millrace_compiler::Change;
 use millrace_plans::{Plan, Query, Source, SourceKind};
-use millrace_runtime::{Epoch, SavedState};
+use millrace_runtime::{Epoch, Extent, SavedState};
 
 use super::{Machine, Persistent, Routes, RuntimeId, Standing};
 use crate::live::dataflow::{Prepared, source_names};
@@ -17,7 +17,7 @@ use crate::live::log::TopicSpec;
 use crate::live::runtime::{Round, Runtime, Share, Task};
 use crate::live::schemas::register_missing;
 use crate::live::validator::{is_dedicated, workers};
-use crate::live::{End, Error, QueryDescription, QueryState, QueryType};
+use crate::live::{Crew, End, Error, QueryDescription, QueryState, QueryType};
 use crate::signal::lock;
 
 impl Machine {
@@ -174,7 +174,10 @@ impl Machine {
         let (runtime, emit) = (self.queries[id].runtime_id(), self.shared.config.emit);
         if !self.runtimes.contains_key(&runtime) {
             let site = self.shared.registry.watch.site(None);
-            self.runtimes.insert(runtime.clone(), Runtime::start(self.workers(), site)?);
+            let crew = self.crew(&runtime);
+            let network = crew.as_ref().map(|crew| crew.network(self.shared.topics.schemas()));
+            self.runtimes
+                .insert(runtime.clone(), Runtime::start(self.workers(), site, network, crew)?);
             self.shared.progress().statistics.runtime_starts += 1;
         }
         if prepared.idle_timeout.is_some() {
@@ -207,12 +210,18 @@ impl Machine {
 
     fn workers(&self) -> usize {
         let set = workers(self.shared.catalog().session.settings()).ok().flatten();
-        set.unwrap_or(self.shared.config.workers.get())
+        set.filter(|_| self.shared.config.crew.is_none())
+            .unwrap_or(self.shared.config.workers.get())
+    }
+
+    /// The other processes that `runtime` has workers in. A dedicated one has none.
+    fn crew(&self, runtime: &RuntimeId) -> Option<Arc<Crew>> {
+        self.shared.config.crew.clone().filter(|_| runtime.is_none())
     }
 
     pub(super) fn save_and_stop(&mut self, id: &str) -> Vec<SavedState> {
         let (runtime, query) = (self.queries[id].runtime_id(), id.to_owned());
-        let saved = self.call(&runtime, move |share| share.worker.save_query(&query));
+        let saved = self.call(&runtime, move |share| share.save(Extent::All, Some(&query)));
         self.stop(id);
         saved.into_iter().flatten().collect()
     }
@@ -220,7 +229,7 @@ impl Machine {
     pub(super) fn relaunch(&mut self, id: &str, state: Vec<SavedState>) -> Result<(), Error> {
         self.launch(id, true)?;
         self.call(&self.queries[id].runtime_id(), move |share| {
-            state.iter().for_each(|piece| _ = share.worker.restore(piece));
+            state.iter().for_each(|piece| share.restore(piece));
         });
         self.settle(id);
         Ok(())
@@ -306,6 +315,7 @@ impl Machine {
 
     /// Fails the queries of a runtime in which a worker has panicked.
     pub(super) fn abandon(&mut self, runtime: &RuntimeId) {
+        self.crew(runtime).iter().for_each(|crew| crew.halt());
         self.runtimes.remove(runtime);
         let is_lost =
             |query: &Persistent| query.prepared.is_some() && query.runtime_id() == *runtime;

@@ -118,7 +118,7 @@ impl Machine {
             let checkpoint = checkpoint.clone();
             let results = machine.call(&runtime, move |share| {
                 let Some(checkpoint) = &*checkpoint else { return Ok(()) };
-                checkpoint.read(|piece| _ = share.worker.restore(&piece)).map_err(Error::failed)
+                checkpoint.read(|piece| share.restore(&piece)).map_err(Error::failed)
             });
             results.into_iter().collect::<Result<(), _>>()?;
         }
@@ -138,7 +138,7 @@ impl Machine {
         let extent = if std::mem::take(&mut self.needs_full_save) { Extent::All } else { extent };
         let mut pieces = Vec::new();
         for runtime in self.runtimes.keys().cloned().collect::<Vec<_>>() {
-            pieces.extend(self.call(&runtime, move |share| share.worker.save(extent)));
+            pieces.extend(self.call(&runtime, move |share| share.save(extent, None)));
         }
         self.garbage.extend(journal.trim(journal.range().end, None));
         let (log, unsynced) = self.shared.log.save();

@@ -15,7 +15,7 @@ impl Sandbox<'_> {
                 let (property, value) = (property.text.to_lowercase(), value.text);
                 set_properties(&mut self.session, &[(property.clone(), value.clone())])
                     .map_err(Error::bad_statement)?;
-                validator::check_settings(self.session.settings())?;
+                validator::check_settings(self.session.settings(), &self.shared.config)?;
                 let message = format!("'{property}' is set for the whole server");
                 let action = Action::Set { property, value };
                 Ok(self.add("cluster/system/alter".to_owned(), message, None, action))
