@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ValueEnum;
-use millrace_engine::{Emit, live};
-use millrace_plans::directory;
+use millrace_engine::{Emit, live, read_plans};
 use millrace_server::{Access, Identity, Limits, Server, Users};
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -170,7 +169,7 @@ impl Arguments {
     fn engine(&self) -> Result<live::Config, Error> {
         Ok(live::Config {
             topics: read_topics(self.topics.as_deref())?,
-            plans: self.plans.as_deref().map(directory::read).transpose().map_err(Error::failed)?,
+            plans: self.plans.as_deref().map(read_plans).transpose().map_err(Error::failed)?,
             consent: self.upgrading.consent(),
             properties: self.properties.clone(),
             workers: NonZeroUsize::new(self.workers.into()).unwrap_or(NonZeroUsize::MIN),

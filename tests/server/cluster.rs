@@ -110,6 +110,16 @@ fn a_push_query_on_one_process_sees_a_write_to_another() {
     stop(servers);
 }
 
+#[cfg(feature = "kafka")]
+#[test]
+fn a_cluster_on_kafka_is_refused() {
+    let (brokers, seats) = (crate::cluster::listener(), seats(2));
+    let brokers = brokers.local_addr().unwrap();
+    let serve = format!("serve --listen 127.0.0.1:0 --kafka {brokers} {}", seats[0]);
+    let error = Sandbox::new().run(&serve).failure(1);
+    assert!(error.contains("`serve --cluster` is not supported with --kafka"), "{error}");
+}
+
 #[test]
 fn kills_of_one_process_lose_nothing_that_was_acknowledged() {
     let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(setting("SEED", 1)));
