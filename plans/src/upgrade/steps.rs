@@ -68,13 +68,14 @@ impl Matching<'_> {
         self.has.push(meaning);
 
         let carry = if is_stateless { self.offsets(step) } else { self.settle(index) };
-        self.is_revised.push(match carry {
+        let follows = output.shape != Shape::Stream && inputs.iter().any(|&at| self.is_revised[at]);
+        let is_revised = match carry {
             Carry::Recomputed => true,
-            Carry::From { .. } => false,
-            Carry::Nothing => {
-                output.shape != Shape::Stream && inputs.iter().any(|&at| self.is_revised[at])
-            }
-        });
+            // Its own state fits, so its rows are corrected only if they can be.
+            Carry::From { .. } => follows && self.holders(index).is_some(),
+            Carry::Nothing => follows,
+        };
+        self.is_revised.push(is_revised);
         self.upgrade.steps.push(carry);
     }
 
@@ -122,7 +123,7 @@ impl Matching<'_> {
         };
         let holds = steps[index].holds(steps);
         if holds.is_some() || verdict == Verdict::Rebuilt || !reasons.is_empty() {
-            let holds = holds.unwrap_or_else(|| "its place in its input".to_owned());
+            let holds = holds.unwrap_or_else(|| "no rows of its own".to_owned());
             let step = steps[index].name.clone();
             self.upgrade.state.push(StateVerdict { step, holds, verdict, reasons });
         }
@@ -293,7 +294,7 @@ impl Matching<'_> {
             let result = [self.had.len() - 1];
             let had_holders = super::derivation(&self.old.query, &result, &|_| true);
             if had_holders.is_none() || self.holders(self.has.len() - 1).is_none() {
-                return Err("the rows that it has written can only be corrected so".to_owned());
+                return Err("what it holds is not enough to correct its sink".to_owned());
             }
             self.upgrade.corrects = true;
             return Ok(Some("the rows of the table that change are written at the upgrade"));
@@ -323,14 +324,15 @@ fn durations(old: &Op, new: &Op) -> Result<Option<String>, String> {
         },
         (Op::WindowJoin(old), Op::WindowJoin(new)) => {
             let [had, has] = [old, new].map(|it| [it.before_ms, it.after_ms, it.grace_ms]);
+            let held_for = |times: [i64; 3]| times.into_iter().fold(0, i64::saturating_add);
             if had == has {
                 Ok(None)
-            } else if had.iter().zip(&has).any(|(had, has)| has > had) {
+            } else if held_for(has) > held_for(had) {
                 Err("a longer WITHIN or grace needs rows that it has forgotten".into())
             } else if new.kind != JoinKind::Inner && !new.pad_at_once {
-                Err("a shorter WITHIN or grace changes which rows are unmatched".into())
+                Err("another WITHIN or grace changes which rows are unmatched".into())
             } else {
-                Ok(Some("buffered rows match only within the shorter window".into()))
+                Ok(Some("later rows match within the new window".into()))
             }
         }
         (Op::Expire(old), Op::Expire(new)) if old.ttl_ms != new.ttl_ms => {
