@@ -78,6 +78,9 @@ impl Durability {
         let store = self.data_dir.as_deref().map(Store::open).transpose().map_err(Error::failed)?;
         let (interval, guarantee) = (self.checkpoint_interval, self.guarantee());
         let consent = self.upgrading.consent();
+        if store.is_none() && consent != Consent::default() {
+            return Err(Error::Usage("--allow-breaking and --rebuild need --data-dir".to_owned()));
+        }
         let checkpoints = store.map(|store| Checkpointing { store, interval, guarantee, consent });
         Ok(Supervision { checkpoints, ..self.without_checkpoints(handles_signals)? })
     }

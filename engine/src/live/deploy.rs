@@ -3,7 +3,7 @@
 //! The difference becomes one command, so queries whose plans have not changed are not touched.
 
 use millrace_compiler::{Change, Session};
-use millrace_plans::upgrade::{Comparison, Verdict};
+use millrace_plans::upgrade::{Comparison, Consent, Verdict};
 use millrace_plans::{Application, Query, quote_name};
 
 use super::journal::{Action, Control, Entry};
@@ -14,6 +14,9 @@ use super::{CommandStatus, Engine, Error, records, validator};
 impl Engine {
     pub(super) fn deploy(&self) -> Result<(), Error> {
         let config = &self.shared.config;
+        if config.plans.is_none() && config.consent != Consent::default() {
+            return Err(Error::bad_request("--allow-breaking and --rebuild need --plans"));
+        }
         let missing =
             config.topics.iter().filter(|topic| self.shared.log.topic(&topic.name).is_err());
         let specs: Vec<_> = missing
