@@ -23,7 +23,7 @@ const MAX_DELTAS: u64 = 1024;
 pub struct Store {
     directory: PathBuf,
     /// The system releases it when the process ends, in whatever way.
-    _lock: File,
+    lock: File,
     committed: Option<Chain>,
     staged: Option<Chain>,
     /// The last state that this process saved is committed, so changes can build on it.
@@ -65,7 +65,7 @@ impl Store {
             TryLockError::WouldBlock => StoreError::InUse(data_directory.to_owned()),
             TryLockError::Error(error) => StoreError::io("lock", data_directory)(error),
         })?;
-        Ok(Self { directory, _lock: lock, committed: None, staged: None, takes_changes: false })
+        Ok(Self { directory, lock, committed: None, staged: None, takes_changes: false })
     }
 
     /// Room for another store, beside this one.
@@ -215,6 +215,14 @@ impl Store {
 
     fn path(&self, id: u64, extension: &str) -> PathBuf {
         self.directory.join(format!("{id:012}.{extension}"))
+    }
+}
+
+/// A child process that another thread is starting has a copy of the file, so closing it is not
+/// enough to free the directory at once.
+impl Drop for Store {
+    fn drop(&mut self) {
+        _ = self.lock.unlock();
     }
 }
 
