@@ -14,6 +14,9 @@ impl Arguments {
     /// This process's place, unless it runs alone. A pipe is refused before it is waited for.
     pub(super) fn seat(&self) -> Result<Option<Seat>, Error> {
         let seat = self.cluster.seat()?;
+        if self.analyze && seat.is_some() {
+            return Err(Error::Unsupported("--analyze is not supported with --cluster".to_owned()));
+        }
         let paths = self.input.iter().map(|binding| match binding {
             Binding::Named(_, path) => path.clone(),
             Binding::Path(path) => path.clone().into(),
@@ -31,9 +34,11 @@ impl Arguments {
     pub(super) fn join(
         &self,
         seat: Option<Seat>,
+        job: &Job,
         terms: impl FnOnce() -> Terms,
         supervision: &Supervision,
     ) -> Result<Option<Peers>, RunError> {
+        seat.iter().try_for_each(|_| refuse_watchers(job))?;
         let (workers, stop) = (self.options().workers, &supervision.stop);
         seat.map(|seat| Peers::join(seat, workers, terms(), stop)).transpose()
     }
@@ -67,6 +72,7 @@ impl Arguments {
         open: impl FnOnce() -> Result<(Inputs, Option<Outputs<'static>>), RunError>,
         messages: Messages,
     ) -> Result<(), Error> {
+        refuse_watchers(job)?;
         let (process, options) = (seat.process, self.options());
         let supervision = self.durability.without_checkpoints(true)?;
         let peers = Peers::join(seat, options.workers, terms, &supervision.stop)?;
@@ -90,6 +96,12 @@ impl Arguments {
         tables::add(&mut outputs, &shown, false);
         outputs
     }
+}
+
+/// Only the workers of one process can report to its dynamic catalog.
+fn refuse_watchers(job: &Job) -> Result<(), RunError> {
+    let message = "reading the tcq_ streams and tables is not supported with --cluster";
+    if job.is_watched() { Err(RunError::Unsupported(message.to_owned())) } else { Ok(()) }
 }
 
 fn name_of(choice: &impl clap::ValueEnum) -> String {

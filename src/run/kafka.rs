@@ -100,7 +100,7 @@ fn run_on_kafka(
         return arguments.follow(seat, terms, &job, open, messages);
     }
     let supervision = durability.supervision(true)?;
-    let peers = arguments.join(seat, || terms, &supervision)?;
+    let peers = arguments.join(seat, &job, || terms, &supervision)?;
     let (inputs, to_topics) =
         deployment.start(supervision.checkpoints.as_ref().map(|it| &it.store))?;
     patience.never_give_up();

@@ -1,5 +1,6 @@
 //! `millrace run`: an application over files, a pipe or Kafka.
 
+mod analysis;
 mod cluster;
 pub(crate) mod durability;
 #[cfg(feature = "kafka")]
@@ -71,6 +72,9 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", default_value_t = MAX_EPOCH_RECORDS as u32)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_EPOCH_RECORDS as i64))]
     batch_size: u32,
+    /// Print each step's rows, time and state at the end
+    #[arg(long)]
+    analyze: bool,
     #[command(flatten)]
     durability: Durability,
     #[command(flatten)]
@@ -139,7 +143,8 @@ fn run_on_files(arguments: &Arguments, messages: Messages) -> Result<(), Error> 
     arguments.refuse_overwriting(&job, &inputs)?;
     let supervision = arguments.durability.supervision(arguments.durability.has_data_dir())?;
     arguments.warn_of_weak_guarantees(&job, &inputs, messages);
-    let peers = arguments.join(seat, || arguments.terms(&job, Some(&inputs)), &supervision)?;
+    let peers =
+        arguments.join(seat, &job, || arguments.terms(&job, Some(&inputs)), &supervision)?;
     arguments.execute(&job, inputs, None, (supervision, peers), messages)
 }
 
@@ -154,6 +159,7 @@ impl Arguments {
         messages: Messages,
     ) -> Result<(), Error> {
         let mut reporter = Reporter::new(messages, &inputs, self.dead_letter.is_some());
+        reporter.analysis = self.analyze.then(Vec::new);
         let mut outputs = self.outputs(job, &inputs, topics, &reporter)?;
         if let Some(path) = &self.dead_letter {
             outputs.add_dead_letters(path);

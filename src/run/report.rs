@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use millrace_engine::{Cause, Inputs, Observer, Rejected, RunError, Summary};
+use millrace_engine::{Cause, Inputs, Observer, Rejected, RunError, StepSummary, Summary};
 
 use crate::messages::Messages;
 
@@ -22,6 +22,8 @@ pub(super) struct Reporter {
     bytes_read: Box<dyn Fn() -> u64 + Send>,
     seen: BTreeMap<Cause, u64>,
     keeps_dead_letters: bool,
+    /// Present if the steps are to be measured.
+    pub(super) analysis: Option<Vec<StepSummary>>,
 }
 
 impl Reporter {
@@ -41,6 +43,7 @@ impl Reporter {
             bytes_read: Box::new(inputs.progress()),
             seen: BTreeMap::new(),
             keeps_dead_letters,
+            analysis: None,
         }
     }
 
@@ -54,6 +57,9 @@ impl Reporter {
     /// Clears the bar, and sums up a run that went well.
     pub(super) fn finish(self, outcome: Result<Summary, RunError>) -> Result<(), RunError> {
         self.bar.finish_and_clear();
+        if let Some(steps) = self.analysis.filter(|steps| !steps.is_empty()) {
+            super::analysis::print(&steps, self.messages);
+        }
         let summary = outcome?;
         for warning in &summary.warnings {
             self.messages.warning("input", warning);
@@ -90,6 +96,14 @@ impl Observer for Reporter {
             self.bar.set_position((self.bytes_read)());
         }
         Ok(())
+    }
+
+    fn analyzes(&self) -> bool {
+        self.analysis.is_some()
+    }
+
+    fn analyzed(&mut self, steps: Vec<StepSummary>) {
+        self.analysis = Some(steps);
     }
 
     fn noted(&mut self, message: &str) {

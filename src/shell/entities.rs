@@ -35,6 +35,7 @@ const SOURCE_FACTS: Layout = &[
 const QUERY_FACTS: Layout = &[
     ("Id", "id"),
     ("State", "state"),
+    ("Reason", "reason"),
     ("Error", "queryErrors"),
     ("Sources", "sources"),
     ("Sink", "sinks"),

@@ -101,7 +101,9 @@ impl State {
     }
 
     fn operator_event(&mut self, site: u64, event: OperatorEvent, id: &str, entry: &OperatorEntry) {
-        let opids = &self.workers(site).opids;
+        let Workers { owner, opids, .. } = self.workers(site);
+        // A SELECT's plan does not have the id that its client was given.
+        let id = &owner.clone().unwrap_or_else(|| id.to_owned());
         let known = opids.get(&entry.opid).copied();
         let inputs = entry.inputs.iter().filter_map(|input| opids.get(input).copied()).collect();
         let opid = match known.zip(known.and_then(|opid| self.operators.get_mut(&opid))) {

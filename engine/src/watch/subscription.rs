@@ -204,6 +204,10 @@ impl Subscription {
         self.shown.assume(table, key);
     }
 
+    pub(crate) fn has_given_rows(&self) -> bool {
+        self.offset > 0
+    }
+
     pub(crate) fn reads_tables(&self) -> bool {
         self.with_inbox(|inbox, _| inbox.reads_tables)
     }

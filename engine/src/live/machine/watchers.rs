@@ -72,7 +72,13 @@ impl Machine {
         }
         watch.set_derived(derived);
         let Some(subscriptions) = &mut *lock(&self.shared.registry.watchers) else { return };
-        subscriptions.retain(|id, (old, _)| watchers.get(id).is_some_and(|(_, new)| old == new));
+        subscriptions.retain(|id, (old, subscription)| {
+            // A query that has started anew under its old id needs what is live again.
+            let is_same = |query: &Persistent| {
+                query.standing.observed.greatest_number != 0 || !subscription.has_given_rows()
+            };
+            watchers.get(id).is_some_and(|(query, new)| old == new && is_same(query))
+        });
         for (id, (query, reads)) in watchers {
             let subscribe = || (reads.clone(), self.subscribe(query, reads));
             subscriptions.entry(id.clone()).or_insert_with(subscribe);

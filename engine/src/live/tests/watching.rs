@@ -122,6 +122,30 @@ fn the_tables_hold_totals_and_pulling_them_leaves_no_trace() {
 }
 
 #[test]
+fn a_push_query_has_operators_and_queue_events_until_it_is_closed() {
+    let fixture = Fixture::new(&[CLICKS]);
+    let mut counts =
+        fixture.start("SELECT page, COUNT(*) FROM clicks GROUP BY page EMIT CHANGES;", &[]);
+    let id = counts.header().query_id.clone();
+    let own = format!(
+        "SELECT opkind, ARRAY_LENGTH(inputs), state_rows FROM tcq_operator_state
+         WHERE ARRAY_CONTAINS(queries, '{id}') ORDER BY opkind;"
+    );
+    eventually(|| fixture.pull(&own) == ["A 1 0", "C 1 0", "M 0 0", "O 1 0"]);
+    let sql = "SELECT o.opkind, q.kind, q.records FROM tcq_queues q
+        JOIN tcq_operator_state o ON q.opid = o.opid WHERE q.qkind = 'I' EMIT CHANGES;";
+    let mut events = fixture.start(sql, &[]);
+    fixture.click([("a", 1), ("b", 1)]);
+    assert_eq!(take(&mut counts, 2), ["a 1", "b 1"]);
+    for wanted in ["A E 2", "M N 0"] {
+        while next(&mut events).unwrap() != wanted {}
+    }
+    eventually(|| fixture.pull(&own)[0] == "A 1 2");
+    drop(counts);
+    eventually(|| fixture.pull(&own).is_empty());
+}
+
+#[test]
 fn measuring_state_does_not_hide_it_from_a_checkpoint() {
     let mut fixture = Fixture::with(&[CLICKS, PAGES, TOTALS, TITLED], |config| {
         config.checkpoint_interval = Duration::from_millis(1);
