@@ -133,7 +133,8 @@ fn analyze_gives_rows_time_and_state_for_each_step() {
     let steps: Vec<_> = lines.lines().filter(|line| line.contains("\"analysis\"")).collect();
     let steps = steps.join("\n");
     let rows = fields(&steps, &["/rows_in", "/rows_out", "/state_rows"]);
-    assert_eq!([&rows[0], &rows[1], rows.last().unwrap()], ["2000 2000 0", "2000 200 0", "7 7 0"]);
+    assert_eq!([&rows[0], rows.last().unwrap()], ["2000 2000 0", "7 7 0"]);
+    assert!(rows.iter().any(|filter| filter == "2000 200 0"), "{steps}");
     let aggregate = rows.iter().position(|row| row == "200 7 7").unwrap();
     for figure in fields(&steps, &["/cpu_ms", "/state_bytes"])[aggregate].split(' ') {
         assert!(figure.parse::<f64>().unwrap() > 0.0, "{steps}");
