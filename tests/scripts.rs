@@ -45,6 +45,7 @@ scripts!(
     ranking,
     select,
     sets,
+    sharing,
     statements,
     subqueries,
     ttl,

@@ -15,7 +15,7 @@ fn run(sandbox: &Sandbox, sinks: &str, hits: &[u32], pages: u32) {
     let line = |id: u32| format!("{{\"id\":{id},\"n\":{id}}}\n");
     sandbox.write("in/hits.jsonl", String::from_iter(hits.iter().copied().map(line)));
     sandbox.write("in/pages.jsonl", String::from_iter((1..=pages).map(line)));
-    sandbox.run("run app.sql -i in -o out --data-dir data --workers 2").success();
+    sandbox.run("run app.sql -i in -o out --data-dir data --workers 2 --allow-breaking").success();
 }
 
 #[test]

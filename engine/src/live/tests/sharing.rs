@@ -46,7 +46,8 @@ fn the_survivor_of_two_joins_gives_what_it_would_alone() {
     for (stopped, survivor) in [("A", "B"), ("B", "A")] {
         let outputs = ["", UNSHARED].map(|setting| {
             let fixture = Fixture::new(&[SOURCES]);
-            let sql = "SELECT kind, numqrs FROM tcq_operators WHERE opkind = 'F' EMIT CHANGES;";
+            let sql =
+                "SELECT kind, numqrs, opid FROM tcq_operators WHERE opkind = 'F' EMIT CHANGES;";
             let mut events = fixture.start(sql, &[]);
             fixture.upsert("PAGES", [("x", 1), ("y", 2)]);
             fixture.run(&[setting, &join("a"), &join("b")].concat());
@@ -58,7 +59,11 @@ fn the_survivor_of_two_joins_gives_what_it_would_alone() {
             fixture.click([("x", 2), ("y", 3)]);
             fixture.run(&format!("TERMINATE CSAS_{survivor};"));
             if setting.is_empty() {
-                assert_eq!(take(&mut events, 4), ["E 1", "A 2", "R 1", "X 0"]);
+                // The second join has an empty arrangement of its own until it folds in.
+                let events = take(&mut events, 6);
+                let shared = events[0].strip_prefix("E 1").unwrap();
+                let events = events.iter().filter_map(|event| event.strip_suffix(shared));
+                assert_eq!(Vec::from_iter(events), ["E 1", "A 2", "R 1", "X 0"]);
             }
             fixture.joined(survivor)
         });
