@@ -83,6 +83,8 @@ impl Store {
     /// `committed` is the id in the last transaction of the output, if it has transactions. After
     /// an error, no file has changed.
     pub fn recover(&mut self, committed: Option<u64>) -> Result<Option<Checkpoint>, StoreError> {
+        // Restored operators save all their rows the first time, so those must not add to these.
+        self.takes_changes = false;
         let files = self.list()?;
         let counts = |file: &&Listed| !file.is_staged || Some(file.id) == committed;
         let latest = files.iter().filter(counts).max_by_key(|file| (file.id, !file.is_staged));
