@@ -10,7 +10,6 @@ from pathlib import Path
 from threading import Event, Thread
 
 from common import argument_parser, measure, positive, print_header, print_row
-
 from serve import TOTALS, Server, count_lines, serve
 
 STREAMS = ["tcq_queries", "tcq_operators", "tcq_queues"]
