@@ -131,7 +131,7 @@ fn a_push_query_has_operators_and_queue_events_until_it_is_closed() {
         "SELECT opkind, ARRAY_LENGTH(inputs), state_rows FROM tcq_operator_state
          WHERE ARRAY_CONTAINS(queries, '{id}') ORDER BY opkind;"
     );
-    eventually(|| fixture.pull(&own) == ["A 1 0", "C 1 0", "M 0 0", "O 1 0"]);
+    eventually(|| fixture.pull(&own) == ["A 1 0", "C 1 0", "M 0 0", "O 1 0", "P 1 0"]);
     let sql = "SELECT o.opkind, q.kind, q.records FROM tcq_queues q
         JOIN tcq_operator_state o ON q.opid = o.opid WHERE q.qkind = 'I' EMIT CHANGES;";
     let mut events = fixture.start(sql, &[]);
