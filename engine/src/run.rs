@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use millrace_connectors::Input;
-use millrace_runtime::{Emit, Epoch, MAX_EPOCH_RECORDS, run_workers_in};
+use millrace_runtime::{Emit, MAX_EPOCH_RECORDS, run_workers_in};
 
 use crate::cluster::{Leader, Parts};
 use crate::collector::Collector;
@@ -53,7 +53,7 @@ pub(crate) fn conduct(
     mut leader: Option<Leader>,
 ) -> Result<Summary, RunError> {
     let analyzes = observer.analyzes();
-    let Recovered { progress, has_stored_plans, restore } =
+    let Recovered { mut progress, has_stored_plans, restore } =
         recover(job, &inputs, &mut outputs, options, &mut supervision, observer)?;
     let Supervision { checkpoints, memory_limit, stop } = supervision;
     let threads = options.workers.get();
@@ -70,8 +70,7 @@ pub(crate) fn conduct(
     let hub = Center { restore: restore.as_ref(), merger: &merger, collector: &collector };
     let is_resumed = |id: &String| restore.as_ref().is_some_and(|it| !it.added.contains(id));
     let resumed: Vec<_> = job.queries.iter().map(|it| it.id.clone()).filter(is_resumed).collect();
-    let informed = if progress.epoch > Epoch::FIRST.0 { &resumed[..] } else { &[] };
-    let watch = RunWatch::new(job, &signal, workers, analyzes, (informed, has_stored_plans))?;
+    let watch = RunWatch::new(job, (&signal, workers), analyzes, &mut progress, &resumed);
     let lineages = progress.lineages.clone();
     let start =
         |leader: &mut Leader| leader.start(&inputs.feeds, &hub, (&resumed, &lineages), &signal);

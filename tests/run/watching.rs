@@ -1,6 +1,7 @@
 //! The dynamic catalog in a run, and `--analyze`.
 
 use std::collections::BTreeMap;
+use std::net::TcpListener;
 
 use super::{assert_mentions, fields, orders, sandbox};
 use crate::harness::{Sandbox, repository};
@@ -94,17 +95,36 @@ fn the_tables_end_with_the_totals() {
 }
 
 #[test]
-fn a_run_that_goes_on_counts_each_operator_once() {
-    let sql = "CREATE TABLE fed AS SELECT o.opkind, SUM(q.records) AS records
-        FROM tcq_queues q JOIN tcq_operators o ON q.opid = o.opid
-        WHERE o.kind = 'E' AND o.opkind = 'O' AND q.kind = 'E' GROUP BY o.opkind;";
+fn a_run_that_goes_on_counts_each_operator_once_whatever_its_plans() {
+    let sql = "
+        CREATE TABLE fed AS SELECT o.opkind, SUM(q.records) AS n
+          FROM tcq_queues q JOIN tcq_operators o ON q.opid = o.opid
+          WHERE o.kind = 'E' AND o.opkind = 'O' AND q.kind = 'E' GROUP BY o.opkind;
+        CREATE TABLE sinks AS SELECT opkind, COUNT(*) AS n FROM tcq_operator_state
+          WHERE opkind = 'O' GROUP BY opkind;";
     let sandbox = shop(sql);
-    assert_eq!(run(&sandbox, "--data-dir data", "fed", &["/RECORDS"]).last().unwrap(), "1000");
-    sandbox.write("in/orders.jsonl", orders(600));
-    assert_eq!(run(&sandbox, "--data-dir data", "fed", &["/RECORDS"]).last().unwrap(), "1200");
-    sandbox.write("app.sql", format!("{JOIN}{sql} CREATE STREAM more AS SELECT * FROM orders;"));
-    let error = sandbox.run("run app.sql -i in -o out --data-dir data").stderr;
-    assert_mentions(&error, &["CTAS_FED reads the dynamic catalog", "not supported"]);
+    let totals = |count: usize| {
+        sandbox.write("in/orders.jsonl", orders(count));
+        ["fed", "sinks"].map(|sink| run(&sandbox, "--data-dir data", sink, &["/N"]).pop().unwrap())
+    };
+    assert_eq!(totals(500), ["1000", "4"]);
+    assert_eq!(totals(600), ["1200", "4"]);
+    sandbox.write("app.sql", format!("{JOIN}{sql} CREATE STREAM copy AS SELECT * FROM orders;"));
+    totals(600);
+    assert_eq!(totals(700), ["1500", "5"]);
+    sandbox.write("app.sql", format!("{JOIN}{sql}"));
+    assert_eq!(totals(800), ["1700", "4"]);
+}
+
+#[test]
+fn a_cluster_refuses_to_be_watched() {
+    let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let addresses = ports.each_ref().map(|port| port.local_addr().unwrap().to_string()).join(",");
+    let cluster = &format!("run app.sql -i in --discard --cluster {addresses} --process 0");
+    let watched = shop("SELECT * FROM tcq_queries;").run(cluster).stderr;
+    assert_mentions(&watched, &["tcq_", "not supported with --cluster"]);
+    let analyzed = shop("").run(&format!("{cluster} --analyze")).stderr;
+    assert_mentions(&analyzed, &["--analyze is not supported"]);
 }
 
 #[test]

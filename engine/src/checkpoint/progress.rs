@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::Checkpoint;
 use crate::input::Bookmark;
 use crate::job::JobQuery;
+use crate::watch::Numbering;
 use crate::{Job, RunError};
 
 /// How far a run had come.
@@ -39,6 +40,9 @@ pub(crate) struct Progress {
     /// The ids of the queries that the last command asked to rebuild, and that it has rebuilt.
     #[serde(default)]
     pub(crate) rebuilt: BTreeSet<String>,
+    /// Present once a query has read the dynamic catalog.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) numbering: Option<Numbering>,
 }
 
 /// Where the merge stands in one feed.

@@ -11,6 +11,7 @@
 
 mod analysis;
 mod events;
+mod numbering;
 mod operators;
 mod probe;
 mod run;
@@ -28,6 +29,7 @@ pub use analysis::StepSummary;
 use events::{Event, Happening};
 pub(crate) use events::{QueueEvent, Row, batches};
 use millrace_plans::Tcq;
+pub(crate) use numbering::Numbering;
 use operators::Operator;
 pub(crate) use probe::{Probe, Site};
 pub(crate) use run::{Lookout, RunWatch};

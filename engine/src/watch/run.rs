@@ -13,10 +13,11 @@ use millrace_runtime::{Epoch, Input, MAX_EPOCH_RECORDS, Wiring, Worker};
 
 use super::tally::{Rejecting, Relayed, Tally, Written};
 use super::{Probe, QueueEvent, Report, Site, Start, Subscription, Watch, batches, now};
+use crate::checkpoint::progress::Progress;
 use crate::collector::FINISHED;
 use crate::rejects::{Rejecter, Rejection};
 use crate::signal::{Signal, lock};
-use crate::{Job, RunError, StepSummary};
+use crate::{Job, StepSummary};
 
 /// The time between refreshes of the tables.
 const REFRESH: Duration = Duration::from_secs(1);
@@ -38,48 +39,48 @@ pub(crate) struct RunWatch<'a> {
 }
 
 impl<'a> RunWatch<'a> {
-    /// `None` if nothing watches. A run that goes on from a checkpoint gives `resumed`: the queries
-    /// that have had input, and whether all plans are as they were.
+    /// `None` if nothing watches. The queries in `resumed` go on from `progress`.
     pub(crate) fn new(
         job: &'a Job,
-        signal: &'a Signal,
-        workers: usize,
+        (signal, workers): (&'a Signal, usize),
         analyzes: bool,
-        (resumed, has_same_plans): (&[String], bool),
-    ) -> Result<Option<Self>, RunError> {
+        progress: &mut Progress,
+        resumed: &[String],
+    ) -> Option<Self> {
         if !analyzes && !job.is_watched() {
-            return Ok(None);
-        }
-        let mut watchers = job.queries.iter().filter(|query| query.is_watcher);
-        let resumed = watchers.find(|query| resumed.contains(&query.id));
-        if let Some(query) = resumed.filter(|_| !has_same_plans) {
-            return Err(RunError::Unsupported(format!(
-                "query {} reads the dynamic catalog, whose numbers change with the plans, so going \
-                 on with it under other plans is not supported; give it a new name",
-                query.id
-            )));
+            return None;
         }
         let watch = Arc::new(Watch::default());
-        let reads = job.sources.iter().filter_map(|read| read.tcq()).collect();
-        let subscription = Mutex::new(watch.subscribe(reads, Start::Live, || {}));
+        let reads: Vec<_> = job.sources.iter().filter_map(|read| read.tcq()).collect();
+        let mut subscription = watch.subscribe(reads.clone(), Start::Live, || {});
         let watchers = job.queries.iter().filter(|query| query.is_watcher);
+        let mut know_entries = false;
+        if job.is_watched() {
+            let numbering = progress.numbering.get_or_insert_default();
+            let is_new = watchers.clone().any(|query| !resumed.contains(&query.id));
+            numbering.go_on(job, progress.epoch, is_new);
+            know_entries = numbering.is_known(progress.epoch);
+            watch.number_after(numbering.base());
+            let held = numbering.earlier_rows().filter(|(table, _)| reads.contains(table));
+            held.for_each(|(table, key)| subscription.has_row(table, key));
+        }
         let feeds = watchers.flat_map(|query| &query.feeds);
         watch.set_derived(feeds.map(|&source| job.sources[source].source.topic.clone()).collect());
         for query in &job.queries {
             let topics = query.reads.iter().map(|&source| job.sources[source].source.topic.clone());
             watch.enter(&query.id, &query.statement, &topics.collect::<Vec<_>>());
         }
-        Ok(Some(Self {
+        Some(Self {
             site: watch.site(None),
-            know_entries: resumed.is_some(),
+            know_entries,
             tallies: job.queries.iter().map(|_| Arc::default()).collect(),
             frontiers: Mutex::new(vec![Epoch::START; workers]),
             job,
             signal,
             watch,
             analyzes,
-            subscription,
-        }))
+            subscription: Mutex::new(subscription),
+        })
     }
 
     /// Connects `worker`, before it starts any query.
