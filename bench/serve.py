@@ -67,9 +67,10 @@ class Server:
         body = json.dumps({"sql": sql})
         head = f"POST /query-stream HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n"
         client.sendall((head + body).encode())
+        # Rows may follow the header at once, and are the caller's to read.
         answer = b""
-        while not answer.endswith((b"}\n", b'"}', b"[]}")):
-            answer += client.recv(4096) or b'"}'
+        while not answer.endswith(b"}\n") and (byte := client.recv(1)):
+            answer += byte
         if b"columnNames" not in answer:
             raise SystemExit(f"{sql}: {answer!r}")
         return client

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
+use millrace_engine::live;
+
 use crate::messages::Messages;
 
 /// Why a command stopped.
@@ -21,6 +23,15 @@ pub(crate) enum Error {
     Undecided(Box<Error>),
     /// Nobody reads our output any more, as after `| head`. That is no failure.
     ClosedPipe,
+}
+
+impl From<live::Error> for Error {
+    fn from(error: live::Error) -> Self {
+        match error.kind {
+            live::ErrorKind::Unsupported => Self::Unsupported(error.message),
+            _ => Self::Failed(error.message),
+        }
+    }
 }
 
 impl Error {

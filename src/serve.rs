@@ -144,7 +144,7 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
         }
         let crew = config.crew.clone();
         let serving = async {
-            let server = Server::open(config, limits).map_err(Error::failed)?;
+            let server = Server::open(config, limits)?;
             let signal = stop_signal().map_err(Error::failed)?;
             crate::print(greeting)?;
             let asked = cluster::open_until_asked(seat.as_ref().zip(crew.as_deref()), address);

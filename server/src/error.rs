@@ -79,7 +79,7 @@ impl From<live::Error> for ApiError {
     fn from(live::Error { kind, message, statement, .. }: live::Error) -> Self {
         let code = match kind {
             ErrorKind::BadRequest => Code::BadRequest,
-            ErrorKind::BadStatement => Code::BadStatement,
+            ErrorKind::BadStatement | ErrorKind::Unsupported => Code::BadStatement,
             ErrorKind::IsQuery => Code::IsQuery,
             ErrorKind::ReadOnly => Code::Forbidden,
             ErrorKind::NotFound => Code::NotFound,

@@ -67,7 +67,7 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
     });
     // Nothing else writes to this engine, so a query from the end would never show a row.
     config.properties.push(("auto.offset.reset".to_owned(), "earliest".to_owned()));
-    let server = Server::open(config, Limits::default()).map_err(Error::failed)?;
+    let server = Server::open(config, Limits::default())?;
     let outcome = converse(server.client(), messages);
     outcome.and(server.close().map_err(Error::failed))
 }

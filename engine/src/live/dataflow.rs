@@ -57,7 +57,7 @@ impl Prepared {
         let partial = sources.iter().flatten().find(is_partial);
         if let Some(Reading { reader, .. }) = partial.filter(|_| shared.config.crew.is_some()) {
             let name = &reader.source.name;
-            return Err(Error::bad_statement(format!(
+            return Err(Error::unsupported(format!(
                 "reading {name} is not supported in a cluster"
             )));
         }

@@ -86,7 +86,10 @@ impl Engine {
     fn check_history(&self, application: &Application, query: &Query) -> Result<(), Error> {
         let refuse = |why| Err(Error::bad_statement(format!("cannot rebuild {}: {why}", query.id)));
         if self.shared.remote.is_some() {
-            return refuse("a server on Kafka does not support it; `millrace run` does".to_owned());
+            return Err(Error::unsupported(format!(
+                "rebuilding {} is not supported by a server on Kafka, but is by `millrace run`",
+                query.id
+            )));
         }
         for scan in query.scans() {
             let name = quote_name(&scan.source);

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     BadRequest,
     /// A statement is wrong.
     BadStatement,
+    /// A statement or a deployment needs something that is not built.
+    Unsupported,
     /// A SELECT or PRINT was given to [`super::Engine::execute`].
     IsQuery,
     /// The engine runs a plan directory, and the statement would change the catalog.
@@ -51,6 +53,10 @@ impl Error {
 
     pub(super) fn bad_statement(message: impl Display) -> Self {
         Self::new(ErrorKind::BadStatement, message)
+    }
+
+    pub(super) fn unsupported(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
     }
 
     pub(super) fn bad_request(message: impl Display) -> Self {

@@ -131,7 +131,7 @@ pub(super) fn is_built_in(topic: &str) -> bool {
 pub(super) fn are_remote<'a>(topics: impl Iterator<Item = &'a str>) -> Result<bool, Error> {
     let (own, remote): (Vec<_>, Vec<_>) = topics.partition(|topic| is_built_in(topic));
     match (own.first(), remote.first()) {
-        (Some(own), Some(remote)) => Err(Error::bad_statement(format!(
+        (Some(own), Some(remote)) => Err(Error::unsupported(format!(
             "reading both the server's own '{own}' and Kafka's '{remote}' in one query is not \
              supported (copy the first to a topic with CREATE STREAM … AS SELECT)"
         ))),

@@ -87,7 +87,7 @@ pub(super) fn is_dedicated(query: &Query) -> bool {
 pub(super) fn check_settings(settings: &Settings, config: &super::Config) -> Result<(), Error> {
     if workers(settings)?.is_some() && config.crew.is_some() {
         let message = "'num.stream.threads' is not supported in a cluster; give --workers";
-        return Err(Error::bad_statement(message));
+        return Err(Error::unsupported(message));
     }
     count(settings, QUERY_LIMIT, usize::MAX).map(drop)
 }

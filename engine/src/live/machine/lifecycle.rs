@@ -315,7 +315,9 @@ impl Machine {
 
     /// Fails the queries of a runtime in which a worker has panicked.
     pub(super) fn abandon(&mut self, runtime: &RuntimeId) {
-        self.crew(runtime).iter().for_each(|crew| crew.halt());
+        if let Some(crew) = self.crew(runtime) {
+            crew.halt();
+        }
         self.runtimes.remove(runtime);
         let is_lost =
             |query: &Persistent| query.prepared.is_some() && query.runtime_id() == *runtime;
