@@ -240,6 +240,6 @@ mod tests {
         link.queue.send(None).unwrap();
         link.read_to_end(&mut read).unwrap();
 
-        assert_eq!(read, [sound, message(0, 0..0, 0, 0)].concat());
+        assert_eq!(read, [sound, vec![0; HEADER_BYTES]].concat());
     }
 }

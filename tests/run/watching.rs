@@ -100,12 +100,16 @@ fn a_run_that_goes_on_counts_each_operator_once_whatever_its_plans() {
         CREATE TABLE fed AS SELECT o.opkind, SUM(q.records) AS n
           FROM tcq_queues q JOIN tcq_operators o ON q.opid = o.opid
           WHERE o.kind = 'E' AND o.opkind = 'O' AND q.kind = 'E' GROUP BY o.opkind;
+        -- An unchanged row that is written again at the end would be a final result.
+        SET 'sql.semantics' = 'standard';
         CREATE TABLE sinks AS SELECT opkind, COUNT(*) AS n FROM tcq_operator_state
-          WHERE opkind = 'O' GROUP BY opkind;";
+          WHERE opkind = 'O' GROUP BY opkind;
+        UNSET 'sql.semantics';";
     let sandbox = shop(sql);
     let totals = |count: usize| {
         sandbox.write("in/orders.jsonl", orders(count));
-        ["fed", "sinks"].map(|sink| run(&sandbox, "--data-dir data", sink, &["/N"]).pop().unwrap())
+        let options = "--data-dir data --allow-breaking";
+        ["fed", "sinks"].map(|sink| run(&sandbox, options, sink, &["/N"]).pop().unwrap())
     };
     assert_eq!(totals(500), ["1000", "4"]);
     assert_eq!(totals(600), ["1200", "4"]);

@@ -56,13 +56,15 @@ impl<'a> RunWatch<'a> {
         let watchers = job.queries.iter().filter(|query| query.is_watcher);
         let mut know_entries = false;
         if job.is_watched() {
-            let numbering = progress.numbering.get_or_insert_default();
+            let seen = progress.numbering.take().unwrap_or_default();
             let is_new = watchers.clone().any(|query| !resumed.contains(&query.id));
-            numbering.go_on(job, progress.epoch, is_new);
-            know_entries = numbering.is_known(progress.epoch);
+            let numbering = seen.next(job, is_new);
+            // The entries are sent as the first epoch, so any later checkpoint covers them.
+            know_entries = numbering == seen && progress.epoch > Epoch::FIRST.0;
             watch.number_after(numbering.base());
-            let held = numbering.earlier_rows().filter(|(table, _)| reads.contains(table));
-            held.for_each(|(table, key)| subscription.has_row(table, key));
+            let gone = seen.keys_gone_in(&numbering).filter(|(table, _)| reads.contains(table));
+            gone.for_each(|(table, key)| subscription.has_row(table, key));
+            progress.numbering = Some(numbering);
         }
         let feeds = watchers.flat_map(|query| &query.feeds);
         watch.set_derived(feeds.map(|&source| job.sources[source].source.topic.clone()).collect());
