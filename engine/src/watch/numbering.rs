@@ -47,7 +47,7 @@ impl Numbering {
     }
 
     /// The keys that the tables may have under this numbering, and not under `next`.
-    pub(super) fn keys_gone_in(&self, next: &Self) -> impl Iterator<Item = (Tcq, Value)> {
+    pub(super) fn keys_gone_in<'a>(&'a self, next: &'a Self) -> impl Iterator<Item = (Tcq, Value)> {
         let opids = self.numbers.clone().filter(|opid| !next.numbers.contains(opid));
         let opids = opids.map(|opid| (Tcq::OperatorState, Value::Integer(opid)));
         let ids = self.queries.difference(&next.queries);
