@@ -62,6 +62,8 @@ struct State {
     /// By opid.
     operators: BTreeMap<i32, Operator>,
     sites: BTreeMap<u64, probe::Workers>,
+    /// Changes to the operators of persistent queries, while some are starting.
+    held: Option<Vec<probe::Change>>,
     /// The topics that watchers write.
     derived: BTreeSet<String>,
     history: VecDeque<Event>,

@@ -33,6 +33,16 @@ pub(super) struct Workers {
     desks: Vec<Arc<Desk>>,
 }
 
+/// What a query has done to an operator of a site, under the ledger's numbers.
+pub(super) struct Change {
+    site: u64,
+    event: OperatorEvent,
+    query: String,
+    opid: u32,
+    inputs: Vec<u32>,
+    facts: OperatorFacts,
+}
+
 /// Where a worker is asked for its figures.
 struct Desk {
     /// It has worked since it last gave them.
@@ -57,6 +67,15 @@ impl Watch {
         let handle = state.new_handle();
         state.sites.insert(handle, Workers { owner: owner.map(Into::into), ..Workers::default() });
         Arc::new(Site { watch: self.clone(), handle })
+    }
+
+    /// Keeps quiet about the operators that `start` makes and removes again before they get a row.
+    /// A query has such operators of its own for a moment, until it folds into those of others.
+    pub(crate) fn without_scaffolding<T>(&self, start: impl FnOnce() -> T) -> T {
+        lock(&self.state).held = Some(Vec::new());
+        let result = start();
+        lock(&self.state).release();
+        result
     }
 
     /// Asks for the figures of the workers that have new ones.
@@ -101,30 +120,56 @@ impl State {
     }
 
     fn operator_event(&mut self, site: u64, event: OperatorEvent, id: &str, entry: &OperatorEntry) {
-        let Workers { owner, opids, .. } = self.workers(site);
         // A SELECT's plan does not have the id that its client was given.
-        let id = &owner.clone().unwrap_or_else(|| id.to_owned());
-        let known = opids.get(&entry.opid).copied();
-        let inputs = entry.inputs.iter().filter_map(|input| opids.get(input).copied()).collect();
+        let owner = self.workers(site).owner.clone();
+        let (opkind, opdesc, step) = (entry.opkind, entry.opdesc.clone(), entry.step.clone());
+        let facts = OperatorFacts { opid: 0, opkind, opdesc, step, sources: BTreeSet::new() };
+        let (is_persistent, query) = (owner.is_none(), owner.unwrap_or_else(|| id.to_owned()));
+        let change =
+            Change { site, event, query, opid: entry.opid, inputs: entry.inputs.clone(), facts };
+        match &mut self.held {
+            Some(held) if is_persistent => held.push(change),
+            _ => self.apply(change),
+        }
+    }
+
+    /// Applies the changes that were held back, but for operators that have come and gone.
+    fn release(&mut self) {
+        let held = self.held.take().unwrap_or_default();
+        let [made, gone] = [OperatorEvent::Created, OperatorEvent::Removed].map(|event| {
+            let changes = held.iter().filter(|change| change.event == event);
+            changes.map(|change| (change.site, change.opid)).collect::<BTreeSet<_>>()
+        });
+        let unused = &made & &gone;
+        for change in held {
+            if !unused.contains(&(change.site, change.opid))
+                && self.sites.contains_key(&change.site)
+            {
+                self.apply(change);
+            }
+        }
+    }
+
+    fn apply(&mut self, change: Change) {
+        let Change { site, event, query, opid: own_opid, inputs, facts } = change;
+        let opids = &self.workers(site).opids;
+        let known = opids.get(&own_opid).copied();
+        let inputs = inputs.iter().filter_map(|input| opids.get(input).copied()).collect();
         let opid = match known.zip(known.and_then(|opid| self.operators.get_mut(&opid))) {
             Some((opid, operator)) => {
                 operator.inputs = inputs;
                 opid
             }
-            None if event == OperatorEvent::Created => {
-                let (opdesc, step) = (entry.opdesc.clone(), entry.step.clone());
-                let (opkind, sources) = (entry.opkind, BTreeSet::new());
-                self.create(OperatorFacts { opid: 0, opkind, opdesc, step, sources }, inputs)
-            }
+            None if event == OperatorEvent::Created => self.create(facts, inputs),
             None => return,
         };
         match event {
-            OperatorEvent::Created | OperatorEvent::Folded => self.join(opid, id),
-            OperatorEvent::Unfolded | OperatorEvent::Removed => self.leave(opid, id),
+            OperatorEvent::Created | OperatorEvent::Folded => self.join(opid, &query),
+            OperatorEvent::Unfolded | OperatorEvent::Removed => self.leave(opid, &query),
         }
         match event {
-            OperatorEvent::Removed => self.workers(site).opids.remove(&entry.opid),
-            _ => self.workers(site).opids.insert(entry.opid, opid),
+            OperatorEvent::Removed => self.workers(site).opids.remove(&own_opid),
+            _ => self.workers(site).opids.insert(own_opid, opid),
         };
     }
 }
@@ -183,6 +228,9 @@ impl Probe {
         let traffic = self.meter.take_traffic();
         if !traffic.is_empty() {
             let (mut state, instant, now) = (self.site.lock(), Instant::now(), now());
+            if state.workers(self.site.handle).owner.is_none() {
+                state.release();
+            }
             for Traffic { time, opid, is_input, is_enqueue, records } in traffic {
                 let Some(&opid) = state.workers(self.site.handle).opids.get(&opid) else {
                     continue;

@@ -30,7 +30,7 @@ impl Machine {
         let mut plans = Vec::new();
         for change in changes {
             match &change {
-                Change::Plan { plan, .. } => plans.push(plan.clone()),
+                Change::Plan { plan, .. } => plans.push(Plan::clone(plan)),
                 Change::DropSource(name) => {
                     let end = End::Failed(Error::bad_statement(format!("`{name}` was dropped")));
                     self.shared.registry.end_where(&end, |query| query.sources.contains(name));
@@ -57,9 +57,14 @@ impl Machine {
             register_missing(&*self.shared.topics.schemas(), source).map_err(Error::failed)?;
         }
         self.publish();
+        let watch = self.shared.registry.watch.clone();
+        watch.without_scaffolding(|| self.start_queries(&plans, from_start))
+    }
 
+    /// Starts or replaces the queries of `plans`.
+    fn start_queries(&mut self, plans: &[Plan], from_start: bool) -> Result<(), Error> {
         let (mut started, mut sequels) = (Vec::new(), Vec::new());
-        for plan in &plans {
+        for plan in plans {
             let Some(query) = &plan.query else { continue };
             if self.queries.get(&query.id).is_some_and(|old| old.prepared.is_some()) {
                 sequels.push(self.replace(plan, query)?);

@@ -50,7 +50,8 @@ fn the_survivor_of_two_joins_gives_what_it_would_alone() {
                 "SELECT kind, numqrs, opid FROM tcq_operators WHERE opkind = 'F' EMIT CHANGES;";
             let mut events = fixture.start(sql, &[]);
             fixture.upsert("PAGES", [("x", 1), ("y", 2)]);
-            fixture.run(&[setting, &join("a"), &join("b")].concat());
+            fixture.run(&[setting, &join("a")].concat());
+            fixture.run(&[setting, &join("b")].concat());
             assert_eq!(fixture.sharers("CSAS_A").len(), usize::from(setting.is_empty()));
             fixture.click([("x", 1)]);
             fixture.run(&format!("TERMINATE CSAS_{stopped};"));
@@ -59,11 +60,9 @@ fn the_survivor_of_two_joins_gives_what_it_would_alone() {
             fixture.click([("x", 2), ("y", 3)]);
             fixture.run(&format!("TERMINATE CSAS_{survivor};"));
             if setting.is_empty() {
-                // The second join has an empty arrangement of its own until it folds in.
-                let events = take(&mut events, 6);
-                let shared = events[0].strip_prefix("E 1").unwrap();
-                let events = events.iter().filter_map(|event| event.strip_suffix(shared));
-                assert_eq!(Vec::from_iter(events), ["E 1", "A 2", "R 1", "X 0"]);
+                let events = take(&mut events, 4);
+                let opid = events[0].strip_prefix("E 1").unwrap();
+                assert_eq!(events, ["E 1", "A 2", "R 1", "X 0"].map(|kind| kind.to_owned() + opid));
             }
             fixture.joined(survivor)
         });
