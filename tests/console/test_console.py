@@ -195,7 +195,11 @@ def test_the_graph_shows_rates_state_and_sharing(server: Server, page: Page) -> 
         expect(table.locator(".size")).to_have_text(re.compile(r"\d [kM]B"))
         result = page.locator("#graph .node.result", has_text="TEA_ORDERS")
         expect(result.locator(".figures")).to_have_text(re.compile(r"^[1-9].* rows/s"))
+        # Each join has two inputs, a scan has none, and every other operator has one.
+        expect(page.locator("#graph .node")).to_have_count(13)
+        expect(page.locator("#graph .edge")).to_have_count(13)
         if picture := os.environ.get("SCREENSHOT"):
+            page.locator("#offset").select_option("latest")
             run(page, "SELECT country, orders, total\nFROM revenue\nEMIT CHANGES;")
             time.sleep(4)
             page.screenshot(path=picture)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use millrace_plans::{Op, Step, explain};
+use millrace_plans::{Step, explain};
 use millrace_runtime::Reading;
 
 use super::events::{Event, Happening};
@@ -76,9 +76,6 @@ impl State {
     /// Numbers an operator. It is announced with its first reader.
     pub(super) fn create(&mut self, mut facts: OperatorFacts, inputs: Vec<i32>) -> i32 {
         let opid = next(&mut self.last.opid);
-        if let Some(Op::Scan(scan)) = facts.step.as_ref().map(|step| &step.op) {
-            facts.sources.insert(scan.source.clone());
-        }
         for input in inputs.iter().filter_map(|opid| self.operators.get(opid)) {
             facts.sources.extend(input.facts.sources.iter().cloned());
         }

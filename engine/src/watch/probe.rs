@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
+use millrace_plans::Op;
 use millrace_runtime::{Meter, OperatorEntry, OperatorEvent, Traffic, Worker};
 
 use super::operators::{OperatorFacts, SCAN, SINK};
@@ -123,7 +124,11 @@ impl State {
         // A SELECT's plan does not have the id that its client was given.
         let owner = self.workers(site).owner.clone();
         let (opkind, opdesc, step) = (entry.opkind, entry.opdesc.clone(), entry.step.clone());
-        let facts = OperatorFacts { opid: 0, opkind, opdesc, step, sources: BTreeSet::new() };
+        let sources = match step.as_ref().map(|step| &step.op) {
+            Some(Op::Scan(scan)) => BTreeSet::from([scan.source.clone()]),
+            _ => BTreeSet::new(),
+        };
+        let facts = OperatorFacts { opid: 0, opkind, opdesc, step, sources };
         let (is_persistent, query) = (owner.is_none(), owner.unwrap_or_else(|| id.to_owned()));
         let change =
             Change { site, event, query, opid: entry.opid, inputs: entry.inputs.clone(), facts };
@@ -141,10 +146,15 @@ impl State {
             changes.map(|change| (change.site, change.opid)).collect::<BTreeSet<_>>()
         });
         let unused = &made & &gone;
-        for change in held {
-            if !unused.contains(&(change.site, change.opid))
-                && self.sites.contains_key(&change.site)
-            {
+        let mut sources = BTreeMap::<_, BTreeSet<String>>::new();
+        for mut change in held {
+            let (site, key) = (change.site, (change.site, change.opid));
+            // Rows still come from where the operators that are left out had them from.
+            let inherited = change.inputs.iter().filter_map(|&input| sources.get(&(site, input)));
+            change.facts.sources.extend(inherited.flatten().cloned());
+            if unused.contains(&key) {
+                sources.entry(key).or_insert(change.facts.sources);
+            } else if self.sites.contains_key(&site) {
                 self.apply(change);
             }
         }
@@ -155,11 +165,8 @@ impl State {
         let opids = &self.workers(site).opids;
         let known = opids.get(&own_opid).copied();
         let inputs = inputs.iter().filter_map(|input| opids.get(input).copied()).collect();
-        let opid = match known.zip(known.and_then(|opid| self.operators.get_mut(&opid))) {
-            Some((opid, operator)) => {
-                operator.inputs = inputs;
-                opid
-            }
+        let opid = match known.filter(|opid| self.operators.contains_key(opid)) {
+            Some(opid) => opid,
             None if event == OperatorEvent::Created => self.create(facts, inputs),
             None => return,
         };
@@ -253,6 +260,16 @@ impl Probe {
             let opid = state.workers(self.site.handle).opids.get(&opid).copied();
             if let Some(operator) = opid.and_then(|opid| state.operators.get_mut(&opid)) {
                 operator.note(worker.index(), reading);
+            }
+        }
+        // When a query folds in, its operators get other inputs, with no event of their own.
+        let State { sites, operators, .. } = &mut *state;
+        let opids = &sites[&self.site.handle].opids;
+        for entry in worker.operators() {
+            if let Some(operator) = opids.get(&entry.opid).and_then(|opid| operators.get_mut(opid))
+            {
+                let inputs = entry.inputs.iter().filter_map(|input| opids.get(input));
+                operator.inputs = inputs.copied().collect();
             }
         }
         self.desk.is_stale.store(false, Ordering::SeqCst);
