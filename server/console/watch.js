@@ -4,7 +4,7 @@ const REFRESH_MS = 1000;
 /** Tells of a query's coming and going between two refreshes. */
 const CHANGES = "SELECT query_id AS console_changes FROM tcq_queries EMIT CHANGES;";
 
-const view = { queries: [], operators: [], chosenQuery: null, chosenNode: null };
+const view = { queries: [], operators: [], refusal: null, chosenQuery: null, chosenNode: null };
 
 /** The rows of a state table, each with its rates since the same row of `earlier`. */
 async function readState(name, key, earlier) {
@@ -42,6 +42,7 @@ function draw() {
   updateChildren(byId("queries"), view.queries.length ? view.queries.map(queryRow) : [none]);
   byId("query-count").textContent = view.queries.length || "";
   const nodes = drawGraph(view.queries, view.operators, chosen?.query_id);
+  if (view.refusal) byId("graph-note").textContent = view.refusal;
   const detail = nodes.find(({ id }) => String(id) === view.chosenNode)?.detail ?? chosen?.qrystr;
   byId("detail").hidden = detail == null;
   updateChildren(byId("detail"), [new Text(detail ?? "")]);
@@ -51,7 +52,12 @@ async function refresh() {
   // The console's own query, from this page or another, is not the user's work.
   const isOwn = ({ qrystr }) => /^SELECT\s+query_id AS console_changes\s/i.test(qrystr);
   const queries = await readState("tcq_query_state", "query_id", view.queries);
-  const operators = await readState("tcq_operator_state", "opid", view.operators);
+  // A cluster refuses this table, and the rest of the page works without it.
+  view.refusal = null;
+  const operators = await readState("tcq_operator_state", "opid", view.operators).catch((error) => {
+    view.refusal = error.message;
+    return [];
+  });
   view.queries = queries.filter((query) => !isOwn(query)).sort((first, second) => first.qid - second.qid);
   const ids = new Set(view.queries.map((query) => query.query_id));
   view.operators = operators.filter((operator) => operator.queries.some((id) => ids.has(id)));
