@@ -21,6 +21,16 @@ use crate::state::{Records, StateLog};
 pub(crate) fn map<'s>(
     batches: Batches<'s>,
     name: &str,
+    logic: impl FnMut(Batch) -> Batch + 'static,
+) -> Batches<'s> {
+    map_for_workers(batches, name, 1, logic)
+}
+
+/// Like [`map`], for results that an exchange will copy to so many workers.
+fn map_for_workers<'s>(
+    batches: Batches<'s>,
+    name: &str,
+    takers: usize,
     mut logic: impl FnMut(Batch) -> Batch + 'static,
 ) -> Batches<'s> {
     let mut builder = OperatorBuilder::new(name.to_owned(), batches.scope());
@@ -33,7 +43,7 @@ pub(crate) fn map<'s>(
             input.for_each(|time, parcel| {
                 let result = logic(parcel.take());
                 if !result.is_empty() {
-                    output.give(&time, &mut Parcel::new(result));
+                    output.give(&time, &mut Parcel::for_workers(result, takers));
                 }
             });
         }
@@ -99,6 +109,13 @@ pub(crate) fn in_order<'s>(
             }) as Receive
         }};
     }
+    let count_copies = |inlet: Inlet<'s>| match (&inlet.route, scope.peers()) {
+        (Route::Broadcast, peers @ 2..) => {
+            Inlet { batches: map_for_workers(inlet.batches, "copies", peers, |it| it), ..inlet }
+        }
+        _ => inlet,
+    };
+    let inlets: Vec<_> = inlets.into_iter().map(count_copies).collect();
     let mut builder = OperatorBuilder::new(name, scope);
     let (mut output, stream) = builder.new_output();
     let connect = |Inlet { batches, route, empty }| match route {

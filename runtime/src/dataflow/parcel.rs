@@ -22,13 +22,23 @@ pub(crate) type Batches<'s> = Stream<'s, u64, Parcel>;
 #[derive(Clone, Default)]
 pub(crate) struct Parcel {
     batch: Option<Batch>,
+    /// The number of workers that will take its rows.
+    takers: usize,
     /// Timely asks for the length before it asks for the bytes.
     frame: OnceCell<Vec<u8>>,
 }
 
 impl Parcel {
     pub(crate) fn new(batch: Batch) -> Self {
-        Self { batch: Some(batch), frame: OnceCell::new() }
+        Self::for_workers(batch, 1)
+    }
+
+    /// A parcel that an exchange will copy to so many workers.
+    ///
+    /// Timely takes a time to be complete when as many records are received as were sent, and it
+    /// counts those that are sent before the exchange. So each row must count once for each copy.
+    pub(super) fn for_workers(batch: Batch, takers: usize) -> Self {
+        Self { batch: Some(batch), takers, frame: OnceCell::new() }
     }
 
     pub(crate) fn take(&mut self) -> Batch {
@@ -46,7 +56,7 @@ impl Parcel {
 
 impl timely::Accountable for Parcel {
     fn record_count(&self) -> i64 {
-        self.batch.as_ref().map_or(0, |batch| batch.len() as i64)
+        self.batch.as_ref().map_or(0, |batch| (batch.len() * self.takers) as i64)
     }
 }
 

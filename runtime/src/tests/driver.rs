@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::{Arc, Barrier, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use millrace_columns::{Batch, Flags, Value};
 use millrace_compiler::{Environment, Options, RecordPart, SqlFile, TopicInfo, TopicSchema};
@@ -223,6 +223,12 @@ fn live(
         if life.is_last {
             inputs.clear();
             step_until(worker, None);
+            // Timely retires a dataflow once as many records are received as were sent.
+            let deadline = Instant::now() + Duration::from_secs(120);
+            while !worker.timely.installed_dataflows().is_empty() {
+                assert!(Instant::now() < deadline, "the counts of some channel do not add up");
+                worker.step(Some(Duration::from_millis(1)));
+            }
         }
     });
     saves.into_inner().unwrap()
