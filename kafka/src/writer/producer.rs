@@ -2,10 +2,14 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use millrace_connectors::partition_of;
-use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::error::{KafkaError as NativeError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
@@ -20,7 +24,9 @@ const POLL: Duration = Duration::from_millis(1);
 const KEYLESS_RUN: u64 = 1024;
 
 pub(super) struct Producer {
-    native: BaseProducer<Witness>,
+    native: Arc<BaseProducer<Witness>>,
+    /// A call has not returned, so the producer is of no more use for transactions.
+    is_stuck: AtomicBool,
     cluster: Cluster,
     targets: HashMap<String, Target>,
     refreshed: Instant,
@@ -45,7 +51,8 @@ impl Producer {
         ];
         let native = client::create(&cluster.settings, &[&common, own].concat())?;
         Ok(Self {
-            native,
+            native: Arc::new(native),
+            is_stuck: AtomicBool::new(false),
             cluster: cluster.clone(),
             targets: HashMap::new(),
             refreshed: Instant::now(),
@@ -85,6 +92,28 @@ impl Producer {
     /// The offsets after the records that were delivered since the last call.
     pub(super) fn take_delivered(&self) -> Offsets {
         self.native.context().take_delivered()
+    }
+
+    /// Adds offsets to the open transaction. After a broker's restart, librdkafka may overlook this
+    /// call's timeout and never return, so it is made on a thread that can be left behind.
+    pub(super) fn send_offsets(
+        &self,
+        offsets: TopicPartitionList,
+        group: ConsumerGroupMetadata,
+    ) -> KafkaResult<()> {
+        let (native, (done, outcome)) = (self.native.clone(), mpsc::channel());
+        // Without a thread, the channel closes at once.
+        drop(std::thread::Builder::new().spawn(move || {
+            done.send(native.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT))
+        }));
+        outcome.recv_timeout(3 * REQUEST_TIMEOUT).unwrap_or_else(|_| {
+            self.is_stuck.store(true, Ordering::Relaxed);
+            Err(NativeError::Canceled)
+        })
+    }
+
+    pub(super) fn is_stuck(&self) -> bool {
+        self.is_stuck.load(Ordering::Relaxed)
     }
 
     fn place(&mut self, frame: &Frame) -> Result<i32, KafkaError> {

@@ -50,7 +50,12 @@ impl Transactions {
         let timeout = self.cluster.settings.duration(name).unwrap_or(default);
         self.cluster.patience.clone().retry(|| {
             let started = Instant::now();
-            let Err(error) = self.attempt(frames, commit, group) else { return Ok(()) };
+            let outcome = (!self.producer.is_stuck()).then(|| self.attempt(frames, commit, group));
+            let error = match outcome {
+                Some(Ok(())) => return Ok(()),
+                Some(Err(error)) if !self.producer.is_stuck() => error,
+                _ => return self.recover(commit, group, previous),
+            };
             let abort = |producer: &Producer| {
                 _ = producer.drain();
                 producer.abort_transaction(REQUEST_TIMEOUT)
@@ -75,8 +80,7 @@ impl Transactions {
         self.producer.drain()?;
         sent?;
         self.call("commit offsets", |producer| {
-            let (offsets, group) = (commit.to_list()?, group.metadata());
-            producer.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT)
+            producer.send_offsets(commit.to_list()?, group.metadata())
         })?;
         self.call("commit a transaction", |producer| {
             _ = producer.drain();
@@ -84,7 +88,7 @@ impl Transactions {
         })
     }
 
-    /// Takes the id back after a long outage, unless another copy has committed in the meantime.
+    /// Takes the id back with a new producer, unless another copy has committed in the meantime.
     fn recover(
         &mut self,
         commit: &Commit,
