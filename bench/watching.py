@@ -1,9 +1,7 @@
 #!/usr/bin/env python3
 """Measures what it costs to watch all three streams of the dynamic catalog."""
 
-import json
 import os
-import socket
 import tempfile
 import time
 from argparse import Namespace
@@ -11,7 +9,7 @@ from pathlib import Path
 from threading import Event, Thread
 
 from common import argument_parser, measure, positive, print_header, print_row
-from serve import TIMEOUT, TOTALS, Server, count_lines, serve
+from serve import TOTALS, Server, count_lines, serve
 
 STREAMS = ["tcq_queries", "tcq_operators", "tcq_queues"]
 USERS = """
@@ -39,24 +37,11 @@ def cpu_seconds(server: Server) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def watch(server: Server, stream: str) -> socket.socket:
-    """Starts a push query whose first rows may come together with its header."""
-    client = socket.create_connection(("127.0.0.1", server.port), TIMEOUT)
-    body = json.dumps({"sql": f"SELECT * FROM {stream} EMIT CHANGES;"})
-    head = f"POST /query-stream HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n"
-    client.sendall((head + body).encode())
-    answer = b""
-    while b"columnNames" not in answer:
-        if not (more := client.recv(4096)):
-            raise SystemExit(f"{stream}: {answer!r}")
-        answer += more
-    return client
-
-
 def serve_once(options: Namespace, batch: int, streams: list[str]) -> Times:
     with serve(options.bin) as server:
         server.execute(TOTALS + USERS + NAMED)
-        clients = {watch(server, name): 0 for name in streams}
+        queries = (f"SELECT * FROM {name} EMIT CHANGES;" for name in streams)
+        clients = {server.subscribe(sql): 0 for sql in queries}
         stop = Event()
         reader = Thread(target=count_lines, args=(clients, 1 << 62, stop))
         reader.start()
