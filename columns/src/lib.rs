@@ -6,6 +6,7 @@ mod batch;
 mod layout;
 pub mod packed;
 pub mod sortable;
+pub mod stored;
 pub mod text;
 mod value;
 

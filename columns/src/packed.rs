@@ -4,6 +4,8 @@
 //! concatenated. Each value starts with a tag byte, which is 0 for NULL. An integer takes the
 //! bytes that it needs and sorts as a number, which keeps neighbouring keys together in an
 //! arrangement. Text is a length and then its bytes. For SQL's order, see [`crate::sortable`].
+//!
+//! The readers here trust their input. Bytes from a disk go through [`crate::stored`] first.
 
 use std::sync::Arc;
 
@@ -19,10 +21,10 @@ use arrow_schema::DataType;
 
 use crate::{decimal_column, list_column, struct_column};
 
-const NULL: u8 = 0;
+pub(crate) const NULL: u8 = 0;
 const PRESENT: u8 = 1;
 /// The tag of the integer 0. A positive one adds its length in bytes; a negative one subtracts.
-const ZERO: u8 = 0x80;
+pub(crate) const ZERO: u8 = 0x80;
 
 /// Byte strings stored end to end.
 #[derive(Clone, Debug, Default)]
@@ -236,7 +238,7 @@ pub fn write_wide(value: i128, out: &mut Vec<u8>) {
 }
 
 /// Takes what [`write_wide`] wrote, or a NULL, off the front of `bytes`.
-pub fn read_wide(bytes: &mut &[u8]) -> Option<i128> {
+fn read_wide(bytes: &mut &[u8]) -> Option<i128> {
     let high = i128::from(read_int(bytes)?) << 64;
     Some(high.wrapping_add(read_int(bytes)?.into()))
 }
@@ -294,7 +296,8 @@ pub fn unpack_column(ty: &DataType, rows: &mut [&[u8]]) -> ArrayRef {
         })),
         DataType::Decimal128(..) => decimal_column(numbers(rows, read_wide)),
         DataType::BinaryView => Arc::new(byte_strings(rows)),
-        // SAFETY: the rows were packed from a column of this type, which held only UTF-8.
+        // SAFETY: the rows were packed from a column of this type, which held only UTF-8, or were
+        // checked when they were loaded.
         DataType::Utf8View => Arc::new(unsafe { byte_strings(rows).to_string_view_unchecked() }),
         DataType::List(element) => {
             let mut elements = Vec::new();

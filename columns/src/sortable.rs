@@ -68,7 +68,7 @@ fn write_value(column: &Reader, ty: &SqlType, row: usize, out: &mut Vec<u8>) {
         Values::Bytes(wide_decimals) => {
             let digits = wide_decimals.value(row);
             let len = digits.len() as i64;
-            write_int(if digits[0] >= 0x80 { -len } else { len }, out);
+            write_int(if matches!(digits, [0x80..=0xff, ..]) { -len } else { len }, out);
             out.extend_from_slice(digits);
         }
         Values::List(offsets, elements) => {

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::packed::{Rows, same, unpack, write_bytes, write_bytes_with};
 use crate::sortable::{Direction, SortKeys};
-use crate::{Value, arrow_type};
+use crate::{Value, arrow_type, stored};
 
 fn decimal(unscaled: i128) -> Value {
     Value::Decimal(BigDecimal::new(unscaled.into(), 2))
@@ -81,6 +81,21 @@ proptest! {
         for column in unpack(&[arrow_type(&ty), arrow_type(&ty)], rows.iter()) {
             let back: Vec<_> = (0..values.len()).map(|row| Value::at(&column, &ty, row)).collect();
             prop_assert_eq!(&back, &values);
+        }
+    }
+
+    #[test]
+    fn a_stored_row_is_accepted_only_if_it_unpacks(value in values_of(&nested_type()), byte: u8) {
+        let (ty, types) = (nested_type(), [arrow_type(&nested_type())]);
+        let sound = Rows::pack([&Value::column(&ty, [&value])], 1).get(0).to_vec();
+        prop_assert_eq!(stored::row(&types, &sound), Ok(&sound[..]));
+        for at in 0..sound.len() {
+            prop_assert!(stored::row(&types, &sound[..at]).is_err());
+            let mut changed = sound.clone();
+            changed[at] = byte;
+            if let Ok(row) = stored::row(&types, &changed) {
+                unpack(&types, [row])[0].to_data().validate_full().unwrap();
+            }
         }
     }
 

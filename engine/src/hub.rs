@@ -12,9 +12,12 @@ use crate::merge::{Cut, Merger, Turn};
 use crate::rejects::Rejection;
 use crate::supervisor::Restore;
 
+/// Takes a piece of saved state, or says why it cannot.
+pub(crate) type Loader<'a> = &'a mut dyn FnMut(&SavedState) -> Result<(), String>;
+
 pub(crate) trait Hub: Sync {
     /// Gives `take` the state to start from. Each worker calls it once.
-    fn restore(&self, take: &mut dyn FnMut(&SavedState)) -> Result<(), RunError>;
+    fn restore(&self, take: Loader) -> Result<(), RunError>;
 
     /// See [`Merger::turn`].
     fn turn(&self, worker: usize) -> Turn;
@@ -42,9 +45,9 @@ pub(crate) struct Center<'s, 'a> {
 }
 
 impl Hub for Center<'_, '_> {
-    fn restore(&self, take: &mut dyn FnMut(&SavedState)) -> Result<(), RunError> {
+    fn restore(&self, take: Loader) -> Result<(), RunError> {
         let Some(restore) = self.restore else { return Ok(()) };
-        Ok(restore.checkpoint.read(|piece| take(&piece))?)
+        Ok(restore.checkpoint.load(|piece| take(&piece))?)
     }
 
     fn turn(&self, worker: usize) -> Turn {

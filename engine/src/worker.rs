@@ -49,7 +49,7 @@ pub(crate) fn work(worker: &mut Worker, shared: &Shared) {
     shared.signal.register(worker.index(), worker.waker());
     let mut share = Share::start(worker, shared);
     // A step that does not run is one of a query that is gone.
-    if let Err(error) = shared.hub.restore(&mut |piece| _ = worker.restore(piece)) {
+    if let Err(error) = shared.hub.restore(&mut |piece| worker.restore(piece).map(drop)) {
         shared.signal.fail(error);
     }
     while !shared.signal.is_stopped() {

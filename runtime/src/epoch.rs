@@ -38,6 +38,12 @@ impl Epoch {
         (self.0 << RANK_BITS) + rank as u64
     }
 
+    /// False for a stored epoch that leaves too few after it. A thousand a second take 34 years to
+    /// get there.
+    pub fn is_plausible(self) -> bool {
+        self.0 < Self::END.0 - (1 << 32)
+    }
+
     /// The epoch after this one.
     pub fn next(self) -> Self {
         Self(self.0 + 1)

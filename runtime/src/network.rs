@@ -12,14 +12,10 @@ use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use millrace_columns::packed::read_bytes;
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::allocator::zero_copy::stream::Stream;
 use timely::communication::{AllocatorBuilder, Hooks};
-
-use crate::SavedState;
-use crate::dataflow::owner;
 
 /// The size of timely's header: six words, of which the fifth is the length of what follows.
 const HEADER_BYTES: usize = 48;
@@ -96,20 +92,6 @@ impl Network {
     pub(crate) fn entrance(&self) -> impl Fn() + Sync + use<> {
         let on_fault = self.on_fault.clone();
         move || ON_FAULT.set(Some(on_fault.clone()))
-    }
-}
-
-impl SavedState {
-    /// The part of it that `workers` load, out of `peers`.
-    pub fn for_workers(&self, workers: Range<usize>, peers: usize) -> Self {
-        let (mut rest, mut records) = (&self.records[..], Vec::new());
-        while !rest.is_empty() {
-            let (record, key, _) = (rest, read_bytes(&mut rest), read_bytes(&mut rest));
-            if key.is_none_or(|key| workers.contains(&owner(key, peers))) {
-                records.extend_from_slice(&record[..record.len() - rest.len()]);
-            }
-        }
-        Self { query: self.query.clone(), step: self.step.clone(), records, growth: 0 }
     }
 }
 

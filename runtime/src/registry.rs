@@ -140,7 +140,12 @@ impl Registry {
         }
     }
 
-    pub(crate) fn restore(&mut self, saved: &SavedState, worker: usize, peers: usize) -> bool {
+    pub(crate) fn restore(
+        &mut self,
+        saved: &SavedState,
+        worker: usize,
+        peers: usize,
+    ) -> Result<bool, String> {
         let mut is_known = false;
         for (id, step) in saved.holders() {
             let Some(Handle { program, nodes, state, .. }) = self.queries.get(id) else { continue };
@@ -152,11 +157,11 @@ impl Registry {
             let shared =
                 stage.and_then(|at| self.nodes.founded_by(nodes[at], &(id.to_owned(), at)));
             if let Some(saver) = shared.or(state.get(step)) {
-                saver.load(&mut saved.share(worker, peers));
+                saver.load(saved, worker, peers)?;
             }
             is_known |= stage.is_some() || state.contains_key(step);
         }
-        is_known
+        Ok(is_known)
     }
 }
 

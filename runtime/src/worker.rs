@@ -210,8 +210,8 @@ impl Worker {
     /// Takes this worker's share of `saved`, which any worker of any run may have written.
     ///
     /// Call it before the first step, with each piece since the last [`Extent::All`], oldest save
-    /// first. Gives false if no running step has that state id.
-    pub fn restore(&mut self, saved: &SavedState) -> bool {
+    /// first. Gives false if no running step has that state id. After an error, the query must stop.
+    pub fn restore(&mut self, saved: &SavedState) -> Result<bool, String> {
         self.registry.restore(saved, self.timely.index(), self.timely.peers())
     }
 

@@ -100,3 +100,24 @@ fn the_guarantee_decides_what_becomes_of_output_after_the_checkpoint() {
         assert_eq!(sandbox.read("out/counts.csv"), header.to_owned() + &row.repeat(copies));
     }
 }
+
+#[test]
+fn a_row_keeps_more_copies_than_one_saved_record_holds() {
+    let sandbox = Sandbox::new();
+    let sql =
+        "CREATE TABLE t (id INT PRIMARY KEY, g INT); CREATE TABLE u (g INT PRIMARY KEY, x INT);
+        CREATE TABLE o AS
+          SELECT x, COUNT(*) AS n FROM (SELECT g FROM t) a JOIN u ON a.g = u.g GROUP BY x;";
+    let rows =
+        |ids: std::ops::Range<u32>, g| ids.map(move |id| format!("{{\"id\":{id},\"g\":{g}}}\n"));
+    let command = "run app.sql -i t.jsonl -i u.jsonl -o out --data-dir state";
+    sandbox.write("app.sql", sql);
+    sandbox.write("t.jsonl", String::from_iter(rows(0..5_000, 1)));
+    sandbox.write("u.jsonl", "{\"g\":0,\"x\":0}\n");
+    sandbox.run(command).success();
+    sandbox.write("t.jsonl", String::from_iter(rows(0..5_000, 1).chain(rows(0..2_100, 2))));
+    sandbox.run(command).success();
+    sandbox.write("u.jsonl", "{\"g\":0,\"x\":0}\n{\"g\":1,\"x\":7}\n");
+    sandbox.run(command).success();
+    assert_eq!(sandbox.read("out/o.jsonl"), "{\"X\":7,\"N\":2900}\n");
+}

@@ -95,12 +95,13 @@ impl<'a> Reader<'a> {
     /// Gives `take` each piece once its checksum is verified. Only one is in memory at a time.
     pub(super) fn read_pieces(
         &mut self,
-        mut take: impl FnMut(SavedState),
+        mut take: impl FnMut(SavedState) -> Result<(), String>,
     ) -> Result<(), StoreError> {
         let blocks = &mut self.blocks;
         for _ in 0..self.pieces {
             let (query, step) = (blocks.text()?, blocks.text()?);
-            take(SavedState { query, step, records: blocks.next()?, growth: 0 });
+            let piece = SavedState { query, step, records: blocks.next()?, growth: 0 };
+            take(piece).map_err(|cause| StoreError::damaged(blocks.path, cause))?;
         }
         match blocks.offset == blocks.size {
             true => Ok(()),

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use millrace_plans::upgrade::Version as QueryPlan;
-use millrace_runtime::Lineage;
+use millrace_runtime::{Epoch, Lineage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -55,9 +55,13 @@ pub(crate) struct Place {
 
 impl Progress {
     pub(crate) fn of(checkpoint: &Checkpoint) -> Result<Self, RunError> {
-        serde_json::from_slice(checkpoint.metadata()).map_err(|error| {
-            checkpoint.unreadable(format!("it is not one of `millrace run` ({error})")).into()
-        })
+        let progress: Self = serde_json::from_slice(checkpoint.metadata()).map_err(|error| {
+            checkpoint.unreadable(format!("it is not one of `millrace run` ({error})"))
+        })?;
+        match progress.epoch >= Epoch::FIRST.0 && Epoch(progress.epoch).is_plausible() {
+            true => Ok(progress),
+            false => Err(checkpoint.unreadable("its epoch is out of range").into()),
+        }
     }
 
     pub(crate) fn to_metadata(&self) -> Vec<u8> {

@@ -177,7 +177,7 @@ impl Store {
             if reader.header != (Header { id, base: last.base }) {
                 return Err(misplaced(&path));
             }
-            reader.read_pieces(drop)?;
+            reader.read_pieces(|_| Ok(()))?;
         }
         // The sizes do not matter, since the first checkpoint of a run is full.
         Ok((Chain { last, bytes: 0, live_bytes: 0 }, metadata))
@@ -254,7 +254,18 @@ impl Checkpoint {
     /// Gives `take` each piece of state, oldest first. Several threads may read at once, until the
     /// store commits another checkpoint.
     pub fn read(&self, mut take: impl FnMut(SavedState)) -> Result<(), StoreError> {
-        let mut take = |piece: SavedState| piece.for_each_holder().for_each(&mut take);
+        self.load(|piece| {
+            take(piece);
+            Ok(())
+        })
+    }
+
+    /// Like [`Self::read`], and a piece that `take` cannot use counts as damage to its file.
+    pub fn load(
+        &self,
+        mut take: impl FnMut(SavedState) -> Result<(), String>,
+    ) -> Result<(), StoreError> {
+        let mut take = |piece: SavedState| piece.for_each_holder().try_for_each(&mut take);
         self.files.iter().try_for_each(|path| Reader::open(path)?.read_pieces(&mut take))
     }
 }

@@ -16,7 +16,7 @@ use super::message::{News, Order, RangeRead, Report, State};
 use super::peer::Call;
 use super::{Peer, Peers};
 use crate::collector::{FINISHED, Progress, Results};
-use crate::hub::Hub;
+use crate::hub::{Hub, Loader};
 use crate::input::{Feed, NextChunk};
 use crate::merge::{ChunkId, Cut, Held, Turn};
 use crate::rejects::Rejection;
@@ -227,10 +227,9 @@ impl Follower<'_> {
 }
 
 impl Hub for Follower<'_> {
-    fn restore(&self, take: &mut dyn FnMut(&SavedState)) -> Result<(), RunError> {
+    fn restore(&self, take: Loader) -> Result<(), RunError> {
         let pieces = lock(&self.pieces).pop().unwrap_or_default();
-        pieces.iter().for_each(take);
-        Ok(())
+        pieces.iter().try_for_each(take).map_err(RunError::Cluster)
     }
 
     fn turn(&self, worker: usize) -> Turn {

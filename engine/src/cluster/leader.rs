@@ -54,12 +54,14 @@ impl Leader<'_> {
         let (threads, workers) = (self.peers.threads, self.peers.threads * self.processes());
         let others = || (1..).zip(&self.peers.others);
         hub.restore(&mut |piece| {
-            let send = |(process, peer): (usize, _)| {
-                let share = piece.for_workers(process * threads..(process + 1) * threads, workers);
-                super::Peer::ask(Arc::as_ref(peer), &Order::Restore(share.into()))
-            };
-            let replies: Vec<_> = others().map(send).collect();
+            let mut replies = Vec::new();
+            for (process, peer) in others() {
+                let share =
+                    piece.for_workers(process * threads..(process + 1) * threads, workers)?;
+                replies.push(peer.ask(&Order::Restore(share.into())));
+            }
             replies.into_iter().for_each(|reply| reply().unwrap_or(()));
+            Ok(())
         })?;
 
         self.files = feeds.iter().map(|it| it.share.is_none() && it.place().is_some()).collect();

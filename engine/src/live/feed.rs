@@ -71,7 +71,8 @@ pub(super) fn decode(
     let positions = ranks[part.clone()].iter().map(|&rank| epoch.position(rank as usize));
     decoded.batch.positions = positions.collect();
     if ranks.windows(2).any(|pair| pair[0] == pair[1]) {
-        let path = |index: usize| index - ranks.partition_point(|&rank| rank < ranks[index]);
+        let path =
+            |index: usize| index.saturating_sub(ranks.partition_point(|&rank| rank < ranks[index]));
         let paths = part.map(|index| (path(index) as u32).to_be_bytes());
         decoded.batch.paths = Some(BinaryViewArray::from_iter_values(paths));
     }

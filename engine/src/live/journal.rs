@@ -2,7 +2,8 @@
 //!
 //! A command holds plans, never SQL to compile, so a new compiler cannot change what is restored.
 
-use millrace_columns::packed::{read_bytes, read_int, write_bytes, write_int};
+use millrace_columns::packed::{write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_compiler::Change;
 use millrace_connectors::Record;
 use serde::de::DeserializeOwned;
@@ -129,12 +130,8 @@ impl Entry {
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, String> {
         match bytes {
-            [APPEND, runs @ ..] => {
-                read_runs(runs).map(Self::Append).ok_or("it is cut short".into())
-            }
-            [FETCHED, rest @ ..] => {
-                read_fetched(rest).map(Self::Fetched).ok_or("it is cut short".into())
-            }
+            [APPEND, runs @ ..] => Ok(Self::Append(read_runs(runs)?)),
+            [FETCHED, rest @ ..] => read_fetched(rest).map(Self::Fetched),
             [CONTROL, json @ ..] => from_json(json).map(Self::Control),
             _ => Err("it is of an unknown kind".to_owned()),
         }
@@ -149,25 +146,25 @@ impl Entry {
     }
 }
 
-fn read_runs(mut bytes: &[u8]) -> Option<Vec<(String, Vec<Record>)>> {
+fn read_runs(mut bytes: &[u8]) -> Checked<Vec<(String, Vec<Record>)>> {
     let mut runs = Vec::new();
     while !bytes.is_empty() {
-        let topic = str::from_utf8(read_bytes(&mut bytes)?).ok()?.to_owned();
-        let records = (0..read_int(&mut bytes)?).map(|_| read_record(&mut bytes));
-        runs.push((topic, records.collect::<Option<_>>()?));
+        runs.push((stored::text(&mut bytes)?.to_owned(), stored::list(&mut bytes, read_record)?));
     }
-    Some(runs)
+    Ok(runs)
 }
 
-fn read_fetched(mut bytes: &[u8]) -> Option<Fetched> {
-    let (query, topics, moves) = from_json(read_bytes(&mut bytes)?).ok()?;
+fn read_fetched(mut bytes: &[u8]) -> Result<Fetched, String> {
+    let (query, topics, moves) = from_json(stored::string(&mut bytes)?)?;
     let mut fetched = Fetched { query, topics, moves, records: Vec::new() };
     while !bytes.is_empty() {
         let (topic, record) = read_placed(&mut bytes)?;
-        fetched.topics.get(topic as usize)?;
         fetched.records.push((topic as usize, record));
     }
-    Some(fetched)
+    let moved = fetched.moves.iter().map(|(topic, ..)| topic);
+    let mut named = fetched.records.iter().map(|(topic, _)| topic).chain(moved);
+    stored::require(named.all(|&topic| topic < fetched.topics.len()), "it lacks a topic")?;
+    Ok(fetched)
 }
 
 pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {

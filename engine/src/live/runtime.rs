@@ -210,10 +210,10 @@ impl Share<'_> {
     }
 
     /// Loads this worker's share of `piece`, if its step runs here.
-    pub(super) fn restore(&mut self, piece: &SavedState) {
-        let others = self.crew.map(|crew| crew.restore(piece));
-        self.worker.restore(piece);
-        others.into_iter().for_each(|others| drop(others()));
+    pub(super) fn restore(&mut self, piece: &SavedState) -> Result<(), String> {
+        let others = self.crew.map(|crew| crew.restore(piece)).transpose()?;
+        let own = self.worker.restore(piece);
+        own.and(others.map_or(Ok(()), |others| others()))
     }
 
     /// Does this worker's share of `round`, and gives what each task produced.

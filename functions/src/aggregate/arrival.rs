@@ -4,19 +4,18 @@
 use std::collections::VecDeque;
 
 use arrow_array::ArrayRef;
+use arrow_schema::DataType;
 use millrace_columns::arrow_type;
 use millrace_columns::packed::{Rows, skip, write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_plans::SqlType;
 
-use super::fold::{Fold, load_all, load_int, save_all};
-use super::packed_values::{NULL, SmallBytes, load_value, push_array, unpack_results};
+use super::fold::{Fold, save_all};
+use super::packed_values::{NULL, SmallBytes, load_values, push_array, unpack_results};
 use super::{Built, Request};
 
 pub(super) fn collect_list(request: &Request) -> Built {
-    let limit = request.limit_or(usize::MAX);
-    let ty = request.call.ty.clone();
-    Arrivals { keep: Keep::Leading, limit, takes_nulls: true, shape: Shape::Array, ty }
-        .build(request)
+    arrivals(request, Keep::Leading, request.limit_or(usize::MAX), true, Shape::Array)
 }
 
 pub(super) fn by_offset(keep: Keep, request: &Request) -> Built {
@@ -25,14 +24,17 @@ pub(super) fn by_offset(keep: Keep, request: &Request) -> Built {
         _ => (1, Shape::Single, 1),
     };
     let takes_nulls = flag < request.types.len() && !request.flag(flag)?;
-    Arrivals { keep, limit, takes_nulls, shape, ty: request.call.ty.clone() }.build(request)
+    arrivals(request, keep, limit, takes_nulls, shape)
 }
 
 pub(super) fn lag(request: &Request) -> Built {
     let limit = 1 + if request.types.len() > 1 { request.count(1, 0)? } else { 1 };
-    let ty = request.call.ty.clone();
-    let shape = Shape::Lagged(arrow_type(&ty));
-    Arrivals { keep: Keep::Latest, limit, takes_nulls: true, shape, ty }.build(request)
+    arrivals(request, Keep::Latest, limit, true, Shape::Lagged)
+}
+
+fn arrivals(request: &Request, keep: Keep, limit: usize, takes_nulls: bool, shape: Shape) -> Built {
+    let entry = shape.kept(request.types).map(arrow_type).collect();
+    Arrivals { keep, limit, takes_nulls, shape, entry, ty: request.call.ty.clone() }.build(request)
 }
 
 /// Which values stay when there are too many.
@@ -46,12 +48,19 @@ pub(super) enum Keep {
     Latest,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Shape {
     Single,
     Array,
-    /// The oldest value, once there are enough. Each entry is a value of this type and then the
-    /// default of its row, if the call has one.
-    Lagged(arrow_schema::DataType),
+    /// The oldest value, once there are enough.
+    Lagged,
+}
+
+impl Shape {
+    /// The arguments that an entry holds: the value, and then the default if LAG has one.
+    fn kept<T>(self, args: &[T]) -> impl Iterator<Item = &T> {
+        args[..1].iter().chain(args.get(2).filter(|_| self == Self::Lagged))
+    }
 }
 
 struct Arrivals {
@@ -59,6 +68,7 @@ struct Arrivals {
     limit: usize,
     takes_nulls: bool,
     shape: Shape,
+    entry: Vec<DataType>,
     ty: SqlType,
 }
 
@@ -73,8 +83,7 @@ impl Fold for Arrivals {
     }
 
     fn input<'a>(&self, args: &[ArrayRef], positions: &'a [u64]) -> Self::Input<'a> {
-        let default = args.get(2).filter(|_| matches!(self.shape, Shape::Lagged(_)));
-        (Rows::pack(args[..1].iter().chain(default), args[0].len()), positions)
+        (Rows::pack(self.shape.kept(args), args[0].len()), positions)
     }
 
     fn add(&self, kept: &mut Self::State, (values, positions): &Self::Input<'_>, row: usize) {
@@ -111,15 +120,15 @@ impl Fold for Arrivals {
 
     fn emit(&self, kept: &Self::State, _: i64, output: &mut Rows) {
         let mut values = kept.iter().map(|(_, value)| value);
-        match &self.shape {
+        match self.shape {
             Shape::Array => push_array(output, kept.len(), values),
-            Shape::Lagged(ty) if kept.len() < self.limit => {
+            Shape::Lagged if kept.len() < self.limit => {
                 let mut default = values.next_back().map_or(NULL, |latest| latest);
-                skip(ty, &mut default);
+                skip(&self.entry[0], &mut default);
                 output.push(if default.is_empty() { NULL } else { default });
             }
             // Unpacking reads one value, and ignores a default behind it.
-            Shape::Single | Shape::Lagged(_) => output.push(values.next().map_or(NULL, |v| v)),
+            Shape::Single | Shape::Lagged => output.push(values.next().map_or(NULL, |v| v)),
         }
     }
 
@@ -134,7 +143,9 @@ impl Fold for Arrivals {
         });
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Self::State {
-        load_all(bytes, |bytes| (load_int(bytes) as u64, load_value(bytes)))
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Self::State> {
+        stored::list(bytes, |bytes| {
+            Ok((stored::int(bytes)? as u64, load_values(&self.entry, bytes)?))
+        })
     }
 }

@@ -6,17 +6,19 @@ use std::mem;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
+use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashTable};
 use millrace_columns::arrow_type;
 use millrace_columns::packed::{Rows, unpack, write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_plans::SqlType;
 
-use super::fold::{Fold, grow, load_all, load_int, save_all};
+use super::fold::{Fold, grow, save_all};
 use super::keys::{Keys, Strings, Words};
 use super::map_order::with_sorted_maps;
-use super::packed_values::{SmallBytes, load_value};
+use super::packed_values::{SmallBytes, load_values};
 use super::{Accumulator, Action, Built, Request, sum};
 
 pub(super) fn count_distinct(request: &Request) -> Built {
@@ -88,21 +90,25 @@ impl<K: Keys> Fold for CountDistinct<K> {
         save_all(keys, out, K::save);
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Self::State {
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Self::State> {
         let mut set = HashTable::new();
-        (0..load_int(bytes)).for_each(|_| self.insert(&mut set, K::load(bytes).borrow()));
-        set
+        for _ in 0..stored::int(bytes)? {
+            self.insert(&mut set, self.keys.load(bytes)?.borrow());
+        }
+        Ok(set)
     }
 }
 
 /// Lets `inner` see the first copy of each row of arguments come, and the last copy go.
 pub(super) fn each_once(inner: Box<dyn Accumulator>, types: &[SqlType]) -> Box<dyn Accumulator> {
-    Box::new(EachOnce { inner, types: types.to_vec(), groups: Vec::new() })
+    let layouts = types.iter().map(arrow_type).collect();
+    Box::new(EachOnce { inner, types: types.to_vec(), layouts, groups: Vec::new() })
 }
 
 struct EachOnce {
     inner: Box<dyn Accumulator>,
     types: Vec<SqlType>,
+    layouts: Vec<DataType>,
     groups: Vec<Seen>,
 }
 
@@ -197,8 +203,7 @@ impl Accumulator for EachOnce {
         if moved.is_empty() {
             return self.inner.apply(slots, &passed, args, None, &positions);
         }
-        let types: Vec<_> = self.types.iter().map(arrow_type).collect();
-        let extended = (args.iter().zip(unpack(&types, moved.iter())))
+        let extended = (args.iter().zip(unpack(&self.layouts, moved.iter())))
             .map(|(arg, moved)| concat(&[arg, &moved]).map_err(|error| error.to_string()))
             .collect::<Result<Vec<_>, _>>()?;
         self.inner.apply(slots, &passed, &extended, None, &positions)
@@ -214,12 +219,12 @@ impl Accumulator for EachOnce {
         self.inner.save(slot, out);
     }
 
-    fn load(&mut self, slot: u32, bytes: &mut &[u8]) {
+    fn load(&mut self, slot: u32, bytes: &mut &[u8]) -> Checked<()> {
         grow(&mut self.groups, slot as usize + 1);
-        self.groups[slot as usize] = load_all(bytes, |bytes| {
-            let row = load_value(bytes);
-            (row, Copies { count: load_int(bytes), first_position: load_int(bytes) as u64 })
-        });
-        self.inner.load(slot, bytes);
+        self.groups[slot as usize] = stored::list(bytes, |bytes| {
+            let (row, count) = (load_values(&self.layouts, bytes)?, stored::count(bytes)?);
+            Ok((row, Copies { count, first_position: stored::int(bytes)? as u64 }))
+        })?;
+        self.inner.load(slot, bytes)
     }
 }

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 
 use arrow_array::ArrayRef;
 use millrace_columns::packed::write_int;
+use millrace_columns::stored::{self, Checked};
 
-use super::fold::{Fold, load_all, load_int, save_all};
+use super::fold::{Fold, save_all};
 use super::keys::{Keys, Strings, Words};
 use super::{Built, Request};
 
@@ -70,8 +71,8 @@ impl<K: Keys, const GREATEST: bool> Fold for Best<K, GREATEST> {
         save_all(best, out, |key, out| K::save(key.borrow(), out));
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Self::State {
-        (load_int(bytes) > 0).then(|| K::load(bytes))
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Self::State> {
+        (stored::int(bytes)? > 0).then(|| self.0.load(bytes)).transpose()
     }
 }
 
@@ -122,7 +123,7 @@ impl<K: Keys> Fold for Ordered<K> {
         });
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Self::State {
-        load_all(bytes, |bytes| (K::load(bytes), load_int(bytes)))
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Self::State> {
+        stored::list(bytes, |bytes| Ok((self.keys.load(bytes)?, stored::count(bytes)?)))
     }
 }

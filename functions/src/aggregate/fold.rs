@@ -7,7 +7,8 @@ use std::mem;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
 use arrow_select::nullif::nullif;
-use millrace_columns::packed::{read_int, write_int};
+use millrace_columns::packed::write_int;
+use millrace_columns::stored::{self, Checked};
 
 use super::{Accumulator, Action, Built, Request};
 
@@ -36,7 +37,7 @@ pub(super) trait Fold: Sized + 'static {
     fn emit(&self, state: &Self::State, values: i64, output: &mut Self::Output);
     fn finish(&self, output: Self::Output) -> Result<ArrayRef, String>;
     fn save(&self, state: &Self::State, out: &mut Vec<u8>);
-    fn load(&self, bytes: &mut &[u8]) -> Self::State;
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Self::State>;
 
     /// The accumulator that runs this fold for `request`.
     fn build(self, request: &Request) -> Built {
@@ -124,10 +125,11 @@ impl<F: Fold> Accumulator for Slots<F> {
         self.fold.save(&group.state, out);
     }
 
-    fn load(&mut self, slot: u32, bytes: &mut &[u8]) {
+    fn load(&mut self, slot: u32, bytes: &mut &[u8]) -> Checked<()> {
         grow(&mut self.groups, slot as usize + 1);
         self.groups[slot as usize] =
-            Group { values: load_int(bytes), state: self.fold.load(bytes) };
+            Group { values: stored::count(bytes)?, state: self.fold.load(bytes)? };
+        Ok(())
     }
 }
 
@@ -138,12 +140,7 @@ pub(super) fn grow<T: Default>(groups: &mut Vec<T>, slots: usize) {
     }
 }
 
-/// Reads an integer of saved state, where none is NULL.
-pub(super) fn load_int(bytes: &mut &[u8]) -> i64 {
-    read_int(bytes).unwrap_or_default()
-}
-
-/// Appends the number of `items`, and then each of them.
+/// Appends the number of `items`, and then each of them, for [`stored::list`] to read.
 pub(super) fn save_all<T>(
     items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
     out: &mut Vec<u8>,
@@ -152,12 +149,4 @@ pub(super) fn save_all<T>(
     let items = items.into_iter();
     write_int(items.len() as i64, out);
     items.for_each(|item| save(item, out));
-}
-
-/// Reads what [`save_all`] wrote.
-pub(super) fn load_all<T, C: FromIterator<T>>(
-    bytes: &mut &[u8],
-    mut load: impl FnMut(&mut &[u8]) -> T,
-) -> C {
-    (0..load_int(bytes)).map(|_| load(bytes)).collect()
 }

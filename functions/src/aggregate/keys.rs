@@ -12,12 +12,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray, Int64Array};
 use arrow_buffer::{NullBufferBuilder, ScalarBuffer};
-use millrace_columns::packed::{Packer, read_bytes, unpack_column, write_bytes, write_int};
+use millrace_columns::packed::{Packer, unpack_column, write_bytes, write_int};
 use millrace_columns::sortable::{Direction, SortKeys};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{arrow_type, decimal_column};
 use millrace_plans::SqlType;
 
-use super::fold::load_int;
 use super::map_order::with_sorted_maps;
 use super::packed_values::{NULL, SmallBytes};
 
@@ -34,7 +34,7 @@ pub(super) trait Keys: 'static {
     fn push(key: Option<&Self::Key>, output: &mut Self::Output);
     fn finish(&self, output: Self::Output) -> Result<ArrayRef, String>;
     fn save(key: &Self::Key, out: &mut Vec<u8>);
-    fn load(bytes: &mut &[u8]) -> Self::Owned;
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Self::Owned>;
 }
 
 /// Keys of 64 bits.
@@ -131,8 +131,8 @@ impl Keys for Words {
         write_int(*key, out);
     }
 
-    fn load(bytes: &mut &[u8]) -> i64 {
-        load_int(bytes)
+    fn load(&self, bytes: &mut &[u8]) -> Checked<i64> {
+        stored::int(bytes)
     }
 }
 
@@ -205,7 +205,13 @@ impl Keys for Strings {
         write_bytes(key, out);
     }
 
-    fn load(bytes: &mut &[u8]) -> SmallBytes {
-        SmallBytes::from_slice(read_bytes(bytes).unwrap_or_default())
+    fn load(&self, bytes: &mut &[u8]) -> Checked<SmallBytes> {
+        let key = stored::string(bytes)?;
+        match &self.0 {
+            SqlType::String => _ = stored::utf8(key)?,
+            SqlType::Bytes => {}
+            ty => _ = stored::row(&[arrow_type(ty)], stored::sorted_row(key)?.1)?,
+        }
+        Ok(key.into())
     }
 }

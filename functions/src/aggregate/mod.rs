@@ -22,6 +22,7 @@ mod top_k;
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use millrace_columns::Value;
+use millrace_columns::stored::Checked;
 use millrace_plans::{AggregateCall, Column, Expr, SqlType};
 
 pub use declarations::{AGGREGATES, AggregateExample, AggregateFunction};
@@ -135,7 +136,7 @@ pub trait Accumulator {
     fn save(&self, slot: u32, out: &mut Vec<u8>);
 
     /// Takes what [`Self::save`] wrote off the front of `bytes`, as the state of `slot`.
-    fn load(&mut self, slot: u32, bytes: &mut &[u8]);
+    fn load(&mut self, slot: u32, bytes: &mut &[u8]) -> Checked<()>;
 }
 
 type Built = Result<Box<dyn Accumulator>, String>;

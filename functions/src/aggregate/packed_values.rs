@@ -4,8 +4,10 @@
 //! column when the batch ends.
 
 use arrow_array::ArrayRef;
+use arrow_schema::DataType;
 use millrace_columns::arrow_type;
-use millrace_columns::packed::{Rows, read_bytes, unpack_column, write_int};
+use millrace_columns::packed::{Rows, unpack_column, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_plans::SqlType;
 use smallvec::SmallVec;
 
@@ -39,7 +41,7 @@ pub(super) fn unpack_results(ty: &SqlType, results: &Rows) -> Result<ArrayRef, S
     Ok(unpack_column(&arrow_type(ty), &mut results.iter().collect::<Vec<_>>()))
 }
 
-/// Reads a packed value that was saved with `write_bytes`.
-pub(super) fn load_value(bytes: &mut &[u8]) -> SmallBytes {
-    SmallBytes::from_slice(read_bytes(bytes).unwrap_or(NULL))
+/// Reads packed values of these types that were saved with `write_bytes`.
+pub(super) fn load_values(types: &[DataType], bytes: &mut &[u8]) -> Checked<SmallBytes> {
+    stored::row(types, stored::string(bytes)?).map(SmallBytes::from_slice)
 }

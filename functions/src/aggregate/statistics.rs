@@ -5,6 +5,7 @@
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
+use millrace_columns::stored::{self, Checked};
 
 use super::fold::Fold;
 use super::sum::{Total, doubles};
@@ -21,6 +22,10 @@ pub(super) fn correlation(request: &Request) -> Built {
 
 fn values(column: &ArrayRef) -> &[f64] {
     column.as_primitive::<Float64Type>().values()
+}
+
+fn load_doubles<const N: usize>(bytes: &mut &[u8]) -> Checked<[f64; N]> {
+    Ok(stored::ints(bytes)?.map(|bits| f64::from_bits(bits as u64)))
 }
 
 /// Uses the updates of Youngs and Cramer, which do not subtract two large sums of squares.
@@ -88,9 +93,9 @@ impl Fold for Spread {
         [moments.count, moments.sum, moments.squared_deviations].iter().for_each(|n| n.save(out));
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Moments {
-        let [count, sum, squared_deviations] = std::array::from_fn(|_| f64::load(bytes));
-        Moments { count, sum, squared_deviations }
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Moments> {
+        let [count, sum, squared_deviations] = load_doubles(bytes)?;
+        Ok(Moments { count, sum, squared_deviations })
     }
 }
 
@@ -140,7 +145,7 @@ impl Fold for Correlation {
         sums.iter().for_each(|sum| sum.save(out));
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Sums {
-        std::array::from_fn(|_| f64::load(bytes))
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Sums> {
+        load_doubles(bytes)
     }
 }

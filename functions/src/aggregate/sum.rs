@@ -11,11 +11,12 @@ use arrow_array::{
 };
 use arrow_buffer::{ScalarBuffer, i256};
 use bigdecimal::num_bigint::BigInt;
-use millrace_columns::packed::{read_bytes, read_wide, write_bytes, write_int, write_wide};
+use millrace_columns::packed::{write_bytes, write_int, write_wide};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{NARROW_DECIMAL_DIGITS, decimal_column};
 use millrace_plans::SqlType;
 
-use super::fold::{Fold, load_int};
+use super::fold::Fold;
 use super::{Built, Request};
 
 pub(super) fn count(request: &Request) -> Built {
@@ -119,7 +120,10 @@ impl Fold for Count {
     fn remove(&self, _: &mut (), _: &(), _: usize) {}
     fn merge(&self, _: &mut (), _: ()) {}
     fn save(&self, _: &(), _: &mut Vec<u8>) {}
-    fn load(&self, _: &mut &[u8]) {}
+
+    fn load(&self, _: &mut &[u8]) -> Checked<()> {
+        Ok(())
+    }
 
     #[inline]
     fn emit(&self, _: &(), values: i64, output: &mut Vec<i64>) {
@@ -211,7 +215,7 @@ where
         total.save(out);
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> T {
+    fn load(&self, bytes: &mut &[u8]) -> Checked<T> {
         T::load(bytes)
     }
 }
@@ -257,7 +261,7 @@ pub(super) trait Total: Default + 'static {
     fn increase(&mut self, by: Self);
     fn decrease(&mut self, by: Self);
     fn save(&self, out: &mut Vec<u8>);
-    fn load(bytes: &mut &[u8]) -> Self;
+    fn load(bytes: &mut &[u8]) -> Checked<Self>;
 }
 
 macro_rules! total {
@@ -278,21 +282,21 @@ macro_rules! total {
                 save(self, out);
             }
 
-            fn load(bytes: &mut &[u8]) -> Self {
-                let load: fn(&mut &[u8]) -> Self = $load;
+            fn load(bytes: &mut &[u8]) -> Checked<Self> {
+                let load: fn(&mut &[u8]) -> Checked<Self> = $load;
                 load(bytes)
             }
         }
     };
 }
 
-total!(i64, i64::wrapping_add, i64::wrapping_sub, |total, out| write_int(*total, out), load_int);
+total!(i64, i64::wrapping_add, i64::wrapping_sub, |total, out| write_int(*total, out), stored::int);
 total!(
     i128,
     i128::wrapping_add,
     i128::wrapping_sub,
     |total, out| write_wide(*total, out),
-    |bytes| read_wide(bytes).unwrap_or_default()
+    stored::wide
 );
 total!(
     i256,
@@ -303,19 +307,19 @@ total!(
         write_wide(low as i128, out);
         write_wide(high, out);
     },
-    |bytes| i256::from_parts(i128::load(bytes) as u128, i128::load(bytes))
+    |bytes| Ok(i256::from_parts(stored::wide(bytes)? as u128, stored::wide(bytes)?))
 );
 total!(
     f64,
     std::ops::Add::add,
     std::ops::Sub::sub,
     |total, out| write_int(total.to_bits() as i64, out),
-    |bytes| f64::from_bits(load_int(bytes) as u64)
+    |bytes| Ok(f64::from_bits(stored::int(bytes)? as u64))
 );
 total!(
     BigInt,
     std::ops::Add::add,
     std::ops::Sub::sub,
     |total, out| write_bytes(&total.to_signed_bytes_be(), out),
-    |bytes| BigInt::from_signed_bytes_be(read_bytes(bytes).unwrap_or_default())
+    |bytes| stored::string(bytes).map(BigInt::from_signed_bytes_be)
 );

@@ -3,12 +3,14 @@
 use arrow_array::ArrayRef;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use millrace_columns::arrow_type;
 use millrace_columns::packed::{Rows, write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_plans::SqlType;
 
-use super::fold::{Fold, load_all, load_int, save_all};
+use super::fold::{Fold, save_all};
 use super::map_order::{holds_maps, with_sorted_maps};
-use super::packed_values::{NULL, STRUCT_TAG, SmallBytes, load_value, push_array, unpack_results};
+use super::packed_values::{NULL, STRUCT_TAG, SmallBytes, load_values, push_array, unpack_results};
 use super::{Built, Request};
 
 const HISTOGRAM_LIMIT: usize = 1000;
@@ -131,11 +133,12 @@ impl Fold for Tally {
         });
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Counts {
-        load_all(bytes, |bytes| {
-            let (sorted, count) = (load_value(bytes), load_int(bytes));
-            let unsorted = (load_int(bytes) > 0).then(|| Box::new(load_value(bytes)));
-            (sorted, Copies { count, unsorted })
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Counts> {
+        let types = [arrow_type(&self.argument)];
+        stored::list(bytes, |bytes| {
+            let (sorted, count) = (load_values(&types, bytes)?, stored::count(bytes)?);
+            let unsorted = (stored::int(bytes)? > 0).then(|| load_values(&types, bytes));
+            Ok((sorted, Copies { count, unsorted: unsorted.transpose()?.map(Box::new) }))
         })
     }
 }

@@ -206,7 +206,7 @@ fn check(call: &AggregateCall, ty: &SqlType, retract: bool) {
         (0..SLOTS).for_each(|slot| state.save(slot, &mut saved));
         state = new();
         let mut unread = &saved[..];
-        (0..SLOTS).for_each(|slot| state.load(slot, &mut unread));
+        (0..SLOTS).for_each(|slot| state.load(slot, &mut unread).unwrap());
         assert!(unread.is_empty());
     }
 }

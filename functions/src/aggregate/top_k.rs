@@ -3,21 +3,26 @@
 use std::collections::BTreeMap;
 
 use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+use millrace_columns::arrow_type;
 use millrace_columns::packed::{Packer, Rows, write_bytes};
 use millrace_columns::sortable::{Direction, SortKeys};
+use millrace_columns::stored::{self, Checked};
 use millrace_plans::SqlType;
 use smallvec::SmallVec;
 
-use super::fold::{Fold, load_all, save_all};
-use super::packed_values::{STRUCT_TAG, SmallBytes, load_value, push_array, unpack_results};
+use super::fold::{Fold, save_all};
+use super::packed_values::{STRUCT_TAG, SmallBytes, load_values, push_array, unpack_results};
 use super::{Built, Request};
 
 pub(super) fn top_k(distinct: bool, request: &Request) -> Built {
+    let SqlType::Array(element) = &request.call.ty else { unreachable!("it was type-checked") };
     TopK {
         k: request.count(request.types.len() - 1, 1)?,
         distinct,
         leaders_only: !request.retractions,
         sort_type: request.types[0].clone(),
+        element: [arrow_type(element)],
         ty: request.call.ty.clone(),
     }
     .build(request)
@@ -28,6 +33,7 @@ struct TopK {
     distinct: bool,
     leaders_only: bool,
     sort_type: SqlType,
+    element: [DataType; 1],
     ty: SqlType,
 }
 
@@ -127,9 +133,12 @@ impl Fold for TopK {
         });
     }
 
-    fn load(&self, bytes: &mut &[u8]) -> Ranked {
-        let ties: BTreeMap<_, SmallVec<_>> =
-            load_all(bytes, |bytes| (load_value(bytes), load_all(bytes, load_value)));
-        Ranked { elements: ties.values().map(SmallVec::len).sum(), ties }
+    fn load(&self, bytes: &mut &[u8]) -> Checked<Ranked> {
+        let ties: BTreeMap<_, _> = stored::list(bytes, |bytes| {
+            let key = stored::string(bytes)?.into();
+            let ties: SmallVec<_> = stored::list(bytes, |bytes| load_values(&self.element, bytes))?;
+            stored::require(!ties.is_empty(), "a rank has no value").map(|()| (key, ties))
+        })?;
+        Ok(Ranked { elements: ties.values().map(SmallVec::len).sum(), ties })
     }
 }

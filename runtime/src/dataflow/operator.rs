@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use millrace_columns::Batch;
+use millrace_columns::stored::Checked;
 use timely::dataflow::Scope;
 use timely::dataflow::channels::pact::{DistributorPact, Pipeline};
 use timely::dataflow::operators::Capability;
@@ -63,8 +64,11 @@ pub(crate) trait Operator {
     /// Writes records that bring a restored operator to the present state.
     fn save(&mut self, _log: &mut StateLog) {}
 
-    /// Applies this worker's share of the records of one [`Self::save`].
-    fn load(&mut self, _records: &mut Records) {}
+    /// Applies this worker's share of the records of one [`Self::save`]. No row may be kept
+    /// unchecked. After an error, the operator is of no more use.
+    fn load(&mut self, _records: &mut Records) -> Checked<()> {
+        Ok(())
+    }
 }
 
 /// An input of an [`Operator`].

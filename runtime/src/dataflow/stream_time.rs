@@ -5,11 +5,12 @@
 //! worker replays them beside its own rows.
 
 use millrace_columns::Batch;
-use millrace_columns::packed::{read_int, write_int};
+use millrace_columns::packed::write_int;
+use millrace_columns::stored::{self, Checked};
 
 use super::{Batches, Inlet, Route, map, prefix_paths};
 use crate::Epoch;
-use crate::state::StateLog;
+use crate::state::{Record, Records, StateLog};
 
 /// An inlet that brings every worker the rises of `batches`, for [`StreamTime::advance`].
 pub(crate) fn clock<'s>(batches: &Batches<'s>) -> Inlet<'s> {
@@ -55,9 +56,18 @@ impl StreamTime {
         log.shared(|out| clocks.iter().for_each(|clock| write_int(clock.now, out)));
     }
 
-    pub(crate) fn load(clocks: &mut [Self], mut bytes: &[u8]) {
+    pub(crate) fn load(clocks: &mut [Self], mut bytes: &[u8]) -> Checked<()> {
         for clock in clocks {
-            clock.now = read_int(&mut bytes).unwrap_or(i64::MIN);
+            clock.now = stored::int(&mut bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Loads a step whose only state is `clocks`.
+    pub(crate) fn load_last(clocks: &mut [Self], records: &mut Records) -> Checked<()> {
+        match records.last() {
+            Some(Record::Shared(bytes)) => Self::load(clocks, bytes),
+            _ => Ok(()),
         }
     }
 }
@@ -85,6 +95,12 @@ impl Timeline {
     /// The rise at which stream time reached `time`, or the one past the last if it did not.
     pub(crate) fn reached(&self, time: i64) -> usize {
         self.rises.timestamps.partition_point(|&rise| rise < time)
+    }
+
+    /// The causes that [`Self::reached`] refers to. Without a rise nothing falls due, unless it was
+    /// overdue in the state that was loaded, and then the start of `epoch` stands in.
+    pub(crate) fn causes(&self, epoch: Epoch) -> Batch {
+        if self.rises.is_empty() { epoch.moment() } else { self.rises.clone() }
     }
 
     /// The causes that [`Self::reached`] refers to in the last epoch: the rises, then the end of

@@ -7,10 +7,12 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
+use arrow_schema::DataType;
 use differential_dataflow::operators::arrange::{TraceAgent, TraceWriter};
 use differential_dataflow::trace::implementations::spine_fueled::{Spine, SpineBatch};
 use differential_dataflow::trace::{Description, Span, Trace, TraceReader};
-use millrace_columns::packed::{read_int, write_int};
+use millrace_columns::packed::write_int;
+use millrace_columns::stored::{self, Checked};
 use timely::dataflow::Scope;
 use timely::dataflow::operators::generic::OperatorInfo;
 use timely::progress::frontier::AntichainRef;
@@ -21,6 +23,10 @@ use super::{Extent, Record, Records, StateLog};
 use crate::Epoch;
 
 type Segments = Spine<Rc<Segment>>;
+
+/// The most copies of a row that one saved record stands for. A lookup lists each copy, so without a
+/// bound a few bytes of a file could ask for any amount of memory.
+const MAX_SAVED_COPIES: i32 = 1 << 10;
 
 /// A reader's handle. Until it [advances](Self::advance), it keeps later epochs apart.
 pub(crate) struct Arrangement {
@@ -231,23 +237,40 @@ impl ArrangementWriter {
         let horizon = self.reader.family.rules.horizon.get();
         let updates = segments.iter().flat_map(|segment| segment.updates());
         for update in updates.filter(|update| update.expires >= horizon) {
-            log.keyed(update.key, |out| {
-                for number in [update.timestamp, update.expires, update.diff.into()] {
-                    write_int(number, out);
-                }
-                out.extend_from_slice(update.row);
-            });
+            let mut unsaved = Some(update.diff);
+            while let Some(rest) = unsaved {
+                let diff = rest.clamp(-MAX_SAVED_COPIES, MAX_SAVED_COPIES);
+                unsaved = (diff != rest).then_some(rest - diff);
+                log.keyed(update.key, |out| {
+                    for number in [update.timestamp, update.expires, diff.into()] {
+                        write_int(number, out);
+                    }
+                    out.extend_from_slice(update.row);
+                });
+            }
         }
     }
 
-    pub(crate) fn load(&mut self, records: &mut Records) {
-        let updates = records.filter_map(|record| {
-            let Record::Keyed { key, body: mut row } = record else { return None };
-            let [timestamp, expires, diff] = [(); 3].map(|()| read_int(&mut row).unwrap_or(0));
-            Some(Update { key, row, timestamp, expires, diff: diff as i32 })
-        });
+    pub(crate) fn load(&mut self, types: &[DataType], records: &mut Records) -> Checked<()> {
+        let mut updates = self.builder(0, 0);
+        for record in records {
+            let Record::Keyed { key, body } = record else { continue };
+            let Update { row, timestamp, expires, diff, .. } = saved_update(types, key, body)?;
+            updates.push(key, timestamp, expires, diff, |out| out.extend_from_slice(row));
+        }
         // Each piece takes one of the positions before the first epoch.
-        let segment = Rc::new(Segment::build(&self.reader.family.rules, updates));
-        self.append(self.upper, self.upper + 1, segment);
+        self.append(self.upper, self.upper + 1, Rc::new(updates.finish()));
+        Ok(())
     }
+}
+
+/// The update in a saved record, whose row has these types.
+pub(crate) fn saved_update<'a>(
+    types: &[DataType],
+    key: &'a [u8],
+    mut body: &'a [u8],
+) -> Checked<Update<'a>> {
+    let [timestamp, expires, diff] = stored::ints(&mut body)?;
+    stored::require(diff.unsigned_abs() <= MAX_SAVED_COPIES as u64, "a count is out of range")?;
+    Ok(Update { key, row: stored::row(types, body)?, timestamp, expires, diff: diff as i32 })
 }

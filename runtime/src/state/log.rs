@@ -2,7 +2,10 @@
 //!
 //! A record's key says which worker owns it, so state restores on any number of workers.
 
+use std::ops::Range;
+
 use millrace_columns::packed::{read_bytes, write_bytes, write_bytes_with};
+use millrace_columns::stored::{self, Checked, Malformed};
 
 use crate::dataflow::owner;
 
@@ -22,7 +25,7 @@ pub struct SavedState {
     pub query: String,
     /// The step's name: the second half.
     pub step: String,
-    /// The records. Whoever stores them must detect damage, for they are read back on trust.
+    /// The records. Loading checks only their form, so whoever stores them must detect damage.
     pub records: Vec<u8>,
     /// About how many bytes the step's whole state has gained since it was last saved. The rest of
     /// `records` replaces earlier records. It need not be stored.
@@ -30,10 +33,39 @@ pub struct SavedState {
 }
 
 impl SavedState {
-    /// The records that `worker` owns, and the shared ones.
-    pub(crate) fn share(&self, worker: usize, peers: usize) -> Records<'_> {
-        Records { rest: &self.records, worker, peers }
+    /// The part of it that `workers` load, out of `peers`.
+    pub fn for_workers(&self, workers: Range<usize>, peers: usize) -> Result<Self, String> {
+        let (mut rest, mut records) = (&self.records[..], Vec::new());
+        while !rest.is_empty() {
+            let record = rest;
+            let key = pass_record(&mut rest).map_err(|cause| self.blame(cause))?;
+            if key.is_none_or(|key| workers.contains(&owner(key, peers))) {
+                records.extend_from_slice(&record[..record.len() - rest.len()]);
+            }
+        }
+        Ok(Self { query: self.query.clone(), step: self.step.clone(), records, growth: 0 })
     }
+
+    /// The records that `worker` owns, and the shared ones.
+    pub(crate) fn share(&self, worker: usize, peers: usize) -> Checked<Records<'_>> {
+        let mut rest = &self.records[..];
+        while !rest.is_empty() {
+            pass_record(&mut rest)?;
+        }
+        Ok(Records { rest: &self.records, worker, peers })
+    }
+
+    /// Says that this piece cannot be read.
+    pub(crate) fn blame(&self, cause: Malformed) -> String {
+        let (query, step) = self.holders().next().unwrap_or_default();
+        format!("the state of step {step} of query {query} is unreadable ({cause})")
+    }
+}
+
+/// Takes a record off the front of `bytes`, and gives its key.
+fn pass_record<'a>(bytes: &mut &'a [u8]) -> Checked<Option<&'a [u8]>> {
+    let key = stored::nullable_string(bytes)?;
+    stored::string(bytes).map(|_| key)
 }
 
 /// One piece of saved state.

@@ -7,7 +7,9 @@ mod saver;
 mod segment;
 mod timers;
 
-pub(crate) use arrangement::{ALL_TIMES, Arrangement, ArrangementWriter, Found, Holds, Snapshot};
+pub(crate) use arrangement::{
+    ALL_TIMES, Arrangement, ArrangementWriter, Found, Holds, Snapshot, saved_update,
+};
 pub(crate) use keyed::{Key, KeyIds, Keyed};
 pub use log::{Extent, SavedState};
 pub(crate) use log::{Record, Records, StateLog};

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Extent, Records, SavedState, StateLog};
+use super::{Extent, SavedState, StateLog};
 use crate::dataflow::Operator;
 
 pub(crate) struct Saver {
@@ -28,8 +28,14 @@ impl Saver {
         }
     }
 
-    pub(crate) fn load(&self, records: &mut Records) {
-        self.operator.borrow_mut().load(records);
+    pub(crate) fn load(
+        &self,
+        saved: &SavedState,
+        worker: usize,
+        peers: usize,
+    ) -> Result<(), String> {
+        let load = |mut records| self.operator.borrow_mut().load(&mut records);
+        saved.share(worker, peers).and_then(load).map_err(|cause| saved.blame(cause))
     }
 }
 

@@ -86,17 +86,6 @@ impl Prefix {
 }
 
 impl Segment {
-    /// The segment of `updates`, which are in order of arrival.
-    pub(crate) fn build<'a>(rules: &Rc<Rules>, updates: impl Iterator<Item = Update<'a>>) -> Self {
-        let mut builder = SegmentBuilder::new(rules, updates.size_hint().0, 0);
-        for update in updates {
-            builder.push(update.key, update.timestamp, update.expires, update.diff, |out| {
-                out.extend_from_slice(update.row)
-            });
-        }
-        builder.finish()
-    }
-
     /// The memory that it takes.
     pub(crate) fn bytes(&self) -> usize {
         size_of_val(&self.entries[..]) + self.blocks.iter().map(|block| block.len()).sum::<usize>()

@@ -1,6 +1,8 @@
 //! Brings each row to the owner of its key, and adds it to that worker's arrangement.
 
+use arrow_schema::DataType;
 use millrace_columns::Batch;
+use millrace_columns::stored::Checked;
 use millrace_plans::{Arrange, Shape};
 
 use super::{Lifetime, null_keys, pack_keys, whole_rows};
@@ -17,7 +19,7 @@ pub(crate) fn render<'s>(
     let key = input.indexes(&step.key)?;
     let append_only = input.output.shape == Shape::Stream;
     let lifetime = Lifetime::new(step.expiry.as_ref(), input)?;
-    let arranger = Arranger::new(site, key.clone(), append_only, step.nulls_match, lifetime);
+    let arranger = Arranger::new(site, input, key.clone(), append_only, step.nulls_match, lifetime);
     let rows = arranger.writer.reader.clone();
     let arrangement =
         Some(Arranged { rows, nulls_match: step.nulls_match, expires: lifetime.is_some() });
@@ -27,6 +29,7 @@ pub(crate) fn render<'s>(
 
 pub(super) struct Arranger {
     pub key: Vec<usize>,
+    pub types: Vec<DataType>,
     /// Rows with a NULL in their key are held too.
     nulls_match: bool,
     lifetime: Option<Lifetime>,
@@ -38,6 +41,7 @@ pub(super) struct Arranger {
 impl Arranger {
     pub(super) fn new(
         site: &Site,
+        input: &Edge,
         key: Vec<usize>,
         append_only: bool,
         nulls_match: bool,
@@ -45,7 +49,7 @@ impl Arranger {
     ) -> Self {
         let mut writer = ArrangementWriter::new(site.scope, append_only);
         site.seed.into_iter().for_each(|rows| writer.adopt(rows));
-        Self { key, nulls_match, lifetime, writer, row_bytes: 0 }
+        Self { key, types: input.arrow_types(), nulls_match, lifetime, writer, row_bytes: 0 }
     }
 }
 
@@ -76,7 +80,7 @@ impl Operator for Arranger {
         self.writer.save(log);
     }
 
-    fn load(&mut self, records: &mut Records) {
-        self.writer.load(records);
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
+        self.writer.load(&self.types, records)
     }
 }

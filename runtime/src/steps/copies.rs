@@ -4,8 +4,10 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow_array::builder::StringViewBuilder;
+use arrow_schema::DataType;
 use millrace_columns::Batch;
-use millrace_columns::packed::{Rows, read_int, write_int};
+use millrace_columns::packed::{Rows, write_int};
+use millrace_columns::stored::{self, Checked};
 
 use super::without_null_values;
 use crate::Epoch;
@@ -37,13 +39,14 @@ type Finish = fn(Batch, &Rows, &[i64]) -> Batch;
 
 fn render<'s>(site: &mut Site<'s, '_>, input: &Edge<'s>, finish: Finish) -> Rendered<'s> {
     let whole_row: Vec<usize> = (0..input.columns().len()).collect();
-    let operator = CountCopies { counts: Counts::default(), finish };
+    let operator = CountCopies { counts: Counts::default(), types: input.arrow_types(), finish };
     let batches = site.stateful(vec![input.by_key(&whole_row)], Schedule::default(), operator);
     Ok(site.edge(batches).routed_by(Some(whole_row)))
 }
 
 struct CountCopies {
     counts: Counts,
+    types: Vec<DataType>,
     finish: Finish,
 }
 
@@ -60,8 +63,8 @@ impl Operator for CountCopies {
         self.counts.save(log);
     }
 
-    fn load(&mut self, records: &mut Records) {
-        self.counts.load(records);
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
+        self.counts.load(&self.types, records)
     }
 }
 
@@ -87,13 +90,14 @@ impl Counts {
         });
     }
 
-    pub(super) fn load(&mut self, records: &mut Records) {
+    pub(super) fn load(&mut self, types: &[DataType], records: &mut Records) -> Checked<()> {
         for record in records {
             let Record::Keyed { key, mut body } = record else { continue };
-            match read_int(&mut body) {
-                Some(count @ 1..) => *self.0.update(key, || 0) = count,
+            match stored::count(&mut body)? {
+                count @ 1.. => *self.0.update(stored::row(types, key)?, || 0) = count,
                 _ => _ = self.0.remove(key),
             }
         }
+        Ok(())
     }
 }

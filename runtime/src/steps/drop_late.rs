@@ -1,10 +1,11 @@
 //! Rejects the rows that are too far behind stream time.
 
 use millrace_columns::Batch;
+use millrace_columns::stored::Checked;
 
 use crate::dataflow::{Operator, Reporter, Schedule, StreamTime};
 use crate::render::{Edge, Rendered, Site};
-use crate::state::{Record, Records, StateLog};
+use crate::state::{Records, StateLog};
 use crate::{Epoch, RejectCause};
 
 pub(crate) fn render<'s>(site: &mut Site<'s, '_>, grace_ms: i64, input: &Edge<'s>) -> Rendered<'s> {
@@ -43,9 +44,7 @@ impl Operator for DropLate {
         StreamTime::save(&self.time, log);
     }
 
-    fn load(&mut self, records: &mut Records) {
-        if let Some(Record::Shared(bytes)) = records.last() {
-            StreamTime::load(&mut self.time, bytes);
-        }
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
+        StreamTime::load_last(&mut self.time, records)
     }
 }

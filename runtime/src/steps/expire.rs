@@ -1,7 +1,8 @@
 //! A time to live: says when a key has had no row for a while, so that the next step forgets it.
 
 use arrow_schema::DataType;
-use millrace_columns::packed::{Rows, read_int, unpack, write_int};
+use millrace_columns::packed::{Rows, unpack, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{Batch, Flags, null_column};
 use millrace_plans::{Column, Expire, Shape};
 
@@ -58,7 +59,7 @@ impl Expirer {
     }
 
     /// A null-valued row for each of `keys`, just before the row that took stream time to its due.
-    fn notices(&self, keys: &Rows, dues: &[i64], timeline: &Timeline) -> Batch {
+    fn notices(&self, keys: &Rows, dues: &[i64], timeline: &Timeline, epoch: Epoch) -> Batch {
         let nulls = self.columns.iter().map(|column| null_column(&column.ty, keys.len()));
         let mut columns: Vec<_> = nulls.collect();
         for (&at, column) in self.key.iter().zip(unpack(&self.key_types, keys.iter())) {
@@ -72,12 +73,12 @@ impl Expirer {
                 order.write(row, path);
             });
         }
-        effects.into_batch(&timeline.rises, columns.clone())
+        effects.into_batch(&timeline.causes(epoch), columns.clone())
     }
 }
 
 impl Operator for Expirer {
-    fn process(&mut self, _: Epoch, inputs: Vec<Batch>) -> Result<Batch, String> {
+    fn process(&mut self, epoch: Epoch, inputs: Vec<Batch>) -> Result<Batch, String> {
         let (batch, timeline) = (&inputs[0], self.time[0].advance(&inputs[1]));
         let (mut expired, mut dues) = (Rows::default(), Vec::new());
         let mut passed = Effects::default();
@@ -108,7 +109,7 @@ impl Operator for Expirer {
             }
         }
         let passed = passed.into_batch(batch, batch.columns.clone());
-        Ok(Batch::merge(vec![self.notices(&expired, &dues, &timeline), passed]))
+        Ok(Batch::merge(vec![self.notices(&expired, &dues, &timeline, epoch), passed]))
     }
 
     fn save(&mut self, log: &mut StateLog) {
@@ -118,15 +119,16 @@ impl Operator for Expirer {
         });
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         for record in records {
             match record {
-                Record::Shared(bytes) => StreamTime::load(&mut self.time, bytes),
+                Record::Shared(bytes) => StreamTime::load(&mut self.time, bytes)?,
                 Record::Keyed { key, body: [] } => _ = self.keys.remove(key),
                 Record::Keyed { key, mut body } => {
-                    self.renew(key, read_int(&mut body).unwrap_or(0))
+                    self.renew(stored::row(&self.key_types, key)?, stored::int(&mut body)?)
                 }
             }
         }
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Adds to each row of a stream the aggregates of its partition so far.
 
 use millrace_columns::Batch;
+use millrace_columns::stored::Checked;
 use millrace_plans::Running;
 
 use super::aggregate::Accumulators;
@@ -48,12 +49,13 @@ impl Operator for Runner {
         });
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         for record in records {
             if let Record::Keyed { key, mut body } = record {
                 let slot = *self.slots.update(key, || self.accumulators.allocate());
-                self.accumulators.load(slot, &mut body);
+                self.accumulators.load(slot, &mut body)?;
             }
         }
+        Ok(())
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::Int64Array;
-use millrace_columns::packed::{read_int, write_int};
+use millrace_columns::packed::write_int;
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{Batch, Flags};
 use millrace_plans::{ROWOFFSET, Scan, Source, find_column};
 
@@ -75,9 +76,10 @@ impl Operator for NumberOffsets {
         }
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         if let Some(Record::Keyed { mut body, .. }) = records.last() {
-            self.next = read_int(&mut body).unwrap_or(0);
+            self.next = stored::count(&mut body)?;
         }
+        Ok(())
     }
 }

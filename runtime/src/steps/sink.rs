@@ -2,6 +2,7 @@
 
 use arrow_schema::DataType;
 use millrace_columns::packed::{read_int, unpack, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{Batch, Flags};
 use millrace_plans::{Shape, Source, SourceKind, explain};
 
@@ -98,15 +99,20 @@ impl Operator for Sink {
         }
     }
 
-    fn load(&mut self, records: &mut Records) {
-        let Mode::Final(table) = &mut self.mode else { return };
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
+        let Mode::Final(table) = &mut self.mode else { return Ok(()) };
         for record in records {
             match record {
                 Record::Keyed { key, body: [] } => _ = table.rows.remove(key),
-                Record::Keyed { key, body } => *table.rows.update(key, Vec::new) = body.to_vec(),
+                Record::Keyed { key, body } => {
+                    let mut row = body;
+                    stored::int(&mut row).and_then(|_| stored::row(&table.types, row))?;
+                    *table.rows.update(key, Vec::new) = body.to_vec();
+                }
                 Record::Shared(_) => {}
             }
         }
+        Ok(())
     }
 }
 

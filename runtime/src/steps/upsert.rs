@@ -1,8 +1,8 @@
 //! Turns a table's upserts into changes, by looking each key up in the arrangement that it keeps.
 
 use arrow_array::Array;
-use arrow_schema::DataType;
 use millrace_columns::packed::unpack;
+use millrace_columns::stored::Checked;
 use millrace_columns::{Batch, Flags};
 use millrace_plans::Upsert;
 
@@ -16,17 +16,16 @@ use crate::state::{ALL_TIMES, KeyIds, Records, StateLog};
 pub(crate) fn render<'s>(site: &mut Site<'s, '_>, step: &Upsert, input: &Edge<'s>) -> Rendered<'s> {
     let key = input.indexes(&step.key)?;
     // A key may have NULL columns. It still names a row, though no join will match it.
-    let arranger = Arranger::new(site, key.clone(), false, true, None);
+    let arranger = Arranger::new(site, input, key.clone(), false, true, None);
     let rows = arranger.writer.reader.clone();
     let arrangement = Some(Arranged { rows, nulls_match: false, expires: false });
-    let operator = Upserter { arranger, types: input.arrow_types() };
+    let operator = Upserter { arranger };
     let batches = site.stateful(vec![input.by_key(&key)], Schedule::default(), operator);
     Ok(Edge { arrangement, ..site.edge(batches).routed_by(Some(key)) })
 }
 
 struct Upserter {
     arranger: Arranger,
-    types: Vec<DataType>,
 }
 
 /// A row of the epoch's batch, or one of those that were fetched: which of the two, and where.
@@ -66,7 +65,8 @@ impl Upserter {
         if places.len() == batch.len() {
             return batch.clone();
         }
-        let columns = batch.columns.iter().zip(unpack(&self.types, fetched)).map(|(new, old)| {
+        let fetched = unpack(&self.arranger.types, fetched);
+        let columns = batch.columns.iter().zip(fetched).map(|(new, old)| {
             arrow_select::interleave::interleave(&[new as &dyn Array, &old], &places)
                 .expect("the rows are in the columns")
         });
@@ -88,7 +88,7 @@ impl Operator for Upserter {
         self.arranger.save(log);
     }
 
-    fn load(&mut self, records: &mut Records) {
-        self.arranger.load(records);
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
+        self.arranger.load(records)
     }
 }

@@ -119,6 +119,24 @@ impl Subject {
         run_together(&[self], input, run).remove(0).0
     }
 
+    /// What one worker saves after `input`.
+    pub(super) fn state_after(&self, input: &[Input], emit: Emit) -> Vec<SavedState> {
+        let life = Life { epochs: &[(Epoch::FIRST, input)], saved: &[], is_last: false };
+        let run = Run { emit, restart_after: Some(1), ..Run::default() };
+        live(&[self], life, run, &[Arc::default()]).unwrap()
+    }
+
+    /// Goes on from `saved` with `input` and to its end, unless that state is refused.
+    pub(super) fn go_on(
+        &self,
+        saved: &[SavedState],
+        input: &[Input],
+        emit: Emit,
+    ) -> Result<(), String> {
+        let life = Life { epochs: &[(Epoch::FIRST.next(), input)], saved, is_last: true };
+        live(&[self], life, Run { emit, ..Run::default() }, &[Arc::default()]).map(drop)
+    }
+
     fn records(&self, output: Batch) -> Vec<Record> {
         let (columns, key) = (self.sink().record_columns(), self.sink().key_indexes());
         let record = |row| {
@@ -154,7 +172,7 @@ pub(super) fn run_together(
             is_last: done == epochs.len() || !restarts,
         };
         let is_last = life.is_last;
-        saved = live(subjects, life, Run { workers, ..run }, &outputs);
+        saved = live(subjects, life, Run { workers, ..run }, &outputs).unwrap();
         done = end;
         if is_last {
             break;
@@ -179,10 +197,10 @@ fn live(
     life: Life,
     run: Run,
     outputs: &[Arc<Mutex<Captured>>],
-) -> Vec<SavedState> {
+) -> Result<Vec<SavedState>, String> {
     let (saves, barrier) = (Mutex::new(Vec::new()), Barrier::new(run.workers));
     let resumed = life.epochs.first().is_none_or(|(epoch, _)| *epoch > Epoch::FIRST);
-    run_workers(run.workers, |worker| {
+    let outcomes = run_workers(run.workers, |worker| {
         let mut inputs = Vec::from(SOURCES.map(|name| worker.input(name)));
         let start = |(subject, output): (&&Subject, &Arc<Mutex<Captured>>)| {
             let frontier = Rc::new(Cell::new(Some(Epoch::START)));
@@ -200,7 +218,9 @@ fn live(
         };
         let frontiers: Vec<_> = subjects.iter().zip(outputs).map(start).collect();
         let frontier = || frontiers.iter().filter_map(|frontier| frontier.get()).min();
-        life.saved.iter().for_each(|saved| assert!(worker.restore(saved)));
+        for saved in life.saved {
+            assert!(worker.restore(saved)?);
+        }
         let step_until = |worker: &mut Worker, epoch: Option<Epoch>| {
             while frontier().is_some_and(|now| epoch.is_none_or(|epoch| now < epoch)) {
                 worker.step(Some(Duration::from_millis(1)));
@@ -230,8 +250,9 @@ fn live(
                 worker.step(Some(Duration::from_millis(1)));
             }
         }
+        Ok(())
     });
-    saves.into_inner().unwrap()
+    outcomes.into_iter().collect::<Result<(), _>>().map(|()| saves.into_inner().unwrap())
 }
 
 struct Life<'a> {

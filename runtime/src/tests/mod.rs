@@ -107,3 +107,25 @@ fn every_way_to_emit_ends_in_the_same_table() {
         }
     }
 }
+
+/// A checksum does not show who wrote a file, so a step may be given any bytes to load.
+#[test]
+fn state_that_no_step_saved_is_refused_or_runs_to_the_end() {
+    let (mut random, mut refused, mut ran) = (fastrand::Rng::with_seed(1), 0, 0);
+    for (subject, input) in subjects() {
+        let (before, after) = input.split_at(40);
+        let sound = subject.state_after(before, Emit::Final);
+        for _ in 0..40 {
+            let mut saved = sound.clone();
+            let records = &mut saved[random.usize(..sound.len())].records;
+            let at = random.usize(..records.len());
+            records[at] = [0, 0x7f, 0x80, 0x81, 0x88, random.u8(..)][random.usize(..6)];
+            match subject.go_on(&saved, after, Emit::Final) {
+                Ok(()) => ran += 1,
+                Err(cause) if cause.contains("is unreadable") => refused += 1,
+                Err(cause) => panic!("{subject}: {cause}"),
+            }
+        }
+    }
+    assert!(refused > 100 && ran > 100, "{refused} were refused, and {ran} ran");
+}

@@ -43,7 +43,8 @@ pub fn migrate(
         let rewrite = records::rewrite(upgrade, (&old, step), (&new, index))?;
         for (had, has) in old.state_names(step).zip(new.state_names(index)) {
             for piece in state.iter().filter(|piece| piece.step == had) {
-                migrated.state.extend(records::carry(piece, &has, rewrite.as_ref()));
+                let carried = records::carry(piece, &has, rewrite.as_ref());
+                migrated.state.extend(carried.map_err(|cause| piece.blame(cause))?);
             }
         }
     }

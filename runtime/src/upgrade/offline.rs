@@ -42,7 +42,7 @@ pub fn run_offline(
             monitor: Box::new(ends.clone()),
         };
         worker.start(program.clone(), wiring);
-        state.into_iter().flatten().for_each(|piece| _ = worker.restore(piece));
+        state.into_iter().flatten().try_for_each(|piece| worker.restore(piece).map(drop))?;
         // The last round brings no rows, so that the start is complete even without any.
         for (epoch, input) in (first.0..).map(Epoch).zip(inputs.iter().map(Some).chain([None])) {
             if let Some((source, rows)) = input

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use millrace_columns::packed::{Rows, read_bytes, read_int, skip, write_bytes, write_int};
+use millrace_columns::packed::{Rows, write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{arrow_type, null_column};
 use millrace_functions::aggregate::{Accumulator, Action, accumulator};
 use millrace_plans::upgrade::{Carry, Upgrade};
@@ -15,11 +16,11 @@ use millrace_plans::{AggregateCall, Op, Output, Shape, Ties};
 
 use super::Steps;
 use super::table::TimedRow;
-use crate::state::{Record, StateLog};
+use crate::state::{Record, StateLog, saved_update};
 use crate::{Extent, SavedState};
 
 /// Appends the new body of a keyed record, given the old one, which is not empty.
-pub(super) type Rewrite = Box<dyn Fn(&[u8], &mut Vec<u8>)>;
+pub(super) type Rewrite = Box<dyn Fn(&[u8], &mut Vec<u8>) -> Checked<()>>;
 
 /// A group starts with its window's bounds, its timestamp and its number of rows.
 const GROUP_NUMBERS: usize = 4;
@@ -27,19 +28,24 @@ const GROUP_NUMBERS: usize = 4;
 const UPDATE_NUMBERS: usize = 3;
 
 /// `piece` as the state of the step called `step`.
-pub(super) fn carry(piece: &SavedState, step: &str, rewrite: Option<&Rewrite>) -> Vec<SavedState> {
+pub(super) fn carry(
+    piece: &SavedState,
+    step: &str,
+    rewrite: Option<&Rewrite>,
+) -> Checked<Vec<SavedState>> {
     let Some(rewrite) = rewrite else {
-        return vec![SavedState { step: step.to_owned(), ..piece.clone() }];
+        return Ok(vec![SavedState { step: step.to_owned(), ..piece.clone() }]);
     };
-    let mut log = StateLog::new(Extent::All);
-    for record in piece.share(0, 1) {
+    let (mut log, mut rewritten) = (StateLog::new(Extent::All), Ok(()));
+    for record in piece.share(0, 1)? {
         match record {
             Record::Shared(body) => log.shared(|out| out.extend_from_slice(body)),
             Record::Keyed { key, body: [] } => log.keyed(key, |_| {}),
-            Record::Keyed { key, body } => log.keyed(key, |out| rewrite(body, out)),
+            Record::Keyed { key, body } => log.keyed(key, |out| rewritten = rewrite(body, out)),
         }
+        rewritten?;
     }
-    log.finish(&piece.query, step, 0).collect()
+    Ok(log.finish(&piece.query, step, 0).collect())
 }
 
 /// How the records of an old step become those of a new one, unless they stay as they are.
@@ -69,45 +75,49 @@ pub(super) fn rewrite(
             // A record has several groups if they are the sessions of a key.
             Box::new(move |mut body, out| {
                 while !body.is_empty() {
-                    copy_numbers(numbers, &mut body, out);
-                    let held = Vec::from_iter((0..count).filter_map(|_| read_bytes(&mut body)));
+                    copy_numbers(numbers, &mut body, out)?;
+                    let held = (0..count).map(|_| stored::string(&mut body));
+                    let held = held.collect::<Checked<Vec<_>>>()?;
                     for (part, empty) in parts.iter().zip(&empty) {
                         write_bytes(part.map_or(empty, |at| held[at]), out);
                     }
+                    stored::require(numbers > 0 || body.is_empty(), "it is too long")?;
                 }
+                Ok(())
             })
         }
         Op::Upsert(_) | Op::Arrange(_) => {
             let columns = columns(0, parts(has));
             Box::new(move |mut body, out| {
-                copy_numbers(UPDATE_NUMBERS, &mut body, out);
-                out.extend(columns.of(body));
+                copy_numbers(UPDATE_NUMBERS, &mut body, out)?;
+                columns.of(body).map(|row| out.extend(row))
             })
         }
         // The side, of which the right is the first, a timestamp, and the unmatched rows.
         Op::WindowJoin(_) => {
             let sides = [1, 0].map(|side| columns(side, parts(new.input(has, side))));
             Box::new(move |mut body, out| {
-                let side = &sides[read_int(&mut &*body).unwrap_or(0) as usize];
-                copy_numbers(2, &mut body, out);
-                strings(body).for_each(|row| write_bytes(&side.of(row), out));
+                let side = &sides[usize::from(stored::int(&mut &*body)? != 0)];
+                copy_numbers(2, &mut body, out)?;
+                strings(body).try_for_each(|row| side.of(row?).map(|row| write_bytes(&row, out)))
             })
         }
         // An expiry, and the entries in order: each a sort key, a row and the key's length.
         Op::TopN(top) => {
             let (columns, rows_break_ties) = (columns(0, parts(has)), top.ties == Ties::Row);
             Box::new(move |mut body, out| {
-                copy_numbers(1, &mut body, out);
-                let entry = |entry: &[u8]| {
-                    let (both, len) = entry.split_last_chunk().expect("an entry ends in a length");
-                    let (sort_key, row) = both.split_at(u32::from_le_bytes(*len) as usize);
-                    [sort_key, &columns.of(row), len].concat()
+                copy_numbers(1, &mut body, out)?;
+                let entry = |entry: Checked<&[u8]>| {
+                    let (sort_key, row) = stored::sorted_row(entry?)?;
+                    let len = (sort_key.len() as u32).to_le_bytes();
+                    Ok([sort_key, &columns.of(row)?, &len].concat())
                 };
-                let mut entries: Vec<_> = strings(body).map(entry).collect();
+                let mut entries = strings(body).map(entry).collect::<Checked<Vec<_>>>()?;
                 if rows_break_ties {
                     entries.sort();
                 }
                 entries.iter().for_each(|entry| write_bytes(entry, out));
+                Ok(())
             })
         }
         _ => return Ok(None),
@@ -121,18 +131,22 @@ pub(super) fn held_rows(
     state: &[SavedState],
 ) -> Result<(Vec<String>, Vec<TimedRow>), String> {
     let step = &steps.list[index];
+    let unreadable = |cause| format!("the state of step {} is unreadable ({cause})", step.name);
+    let types = Vec::from_iter(steps.outputs[index].columns.iter().map(|it| arrow_type(&it.ty)));
     let pieces = state.iter().filter(|piece| piece.step == step.name);
-    let records = pieces.flat_map(|piece| piece.share(0, 1)).filter_map(|record| match record {
-        Record::Keyed { key, body } => Some((key, body)),
-        Record::Shared(_) => None,
-    });
+    let pieces: Checked<Vec<_>> = pieces.map(|piece| piece.share(0, 1)).collect();
+    let records =
+        pieces.map_err(unreadable)?.into_iter().flatten().filter_map(|record| match record {
+            Record::Keyed { key, body } => Some((key, body)),
+            Record::Shared(_) => None,
+        });
     match &step.op {
         Op::Upsert(upsert) => {
             let mut rows = BTreeMap::<&[u8], (i64, i64)>::new();
-            for (_, mut row) in records {
-                let [timestamp, _, diff] = numbers::<UPDATE_NUMBERS>(&mut row);
-                let held = rows.entry(row).or_default();
-                *held = (timestamp, held.1 + diff);
+            for (key, body) in records {
+                let update = saved_update(&types, key, body).map_err(unreadable)?;
+                let held = rows.entry(update.row).or_default();
+                *held = (update.timestamp, held.1 + i64::from(update.diff));
             }
             let present = rows.into_iter().filter(|(_, (_, copies))| *copies > 0);
             Ok((upsert.key.clone(), present.map(|(row, (time, _))| (time, row.to_vec())).collect()))
@@ -142,15 +156,17 @@ pub(super) fn held_rows(
             groups.extend(records);
             groups.retain(|_, body| !body.is_empty());
             let start = |(key, body): (&&[u8], &mut &[u8])| {
-                let [_, _, timestamp, _] = numbers::<GROUP_NUMBERS>(body);
-                (timestamp, key.to_vec())
+                let [_, _, timestamp, _] = stored::ints::<GROUP_NUMBERS>(body)?;
+                Ok((timestamp, stored::row(&types[..aggregate.group.len()], key)?.to_vec()))
             };
-            let mut rows: Vec<TimedRow> = groups.iter_mut().map(start).collect();
+            let rows: Checked<Vec<TimedRow>> = groups.iter_mut().map(start).collect();
+            let mut rows = rows.map_err(unreadable)?;
             for call in &aggregate.aggregates {
                 let mut slots =
                     Slots::new(call, &steps.outputs[steps.input(index, 0)], rows.len())?;
                 for (slot, body) in (0..).zip(groups.values_mut()) {
-                    slots.state.load(slot, &mut read_bytes(body).unwrap_or_default());
+                    let load = |mut bytes| slots.state.load(slot, &mut bytes);
+                    stored::string(body).and_then(load).map_err(unreadable)?;
                 }
                 let emits: Vec<_> =
                     (0..rows.len() as u32).map(|slot| Action::Emit { slot }).collect();
@@ -193,26 +209,19 @@ struct Columns {
 }
 
 impl Columns {
-    fn of(&self, mut row: &[u8]) -> Vec<u8> {
+    fn of(&self, mut row: &[u8]) -> Checked<Vec<u8>> {
         const NULL: &[u8] = &[0];
-        let next_value = |ty| {
-            let rest = row;
-            skip(ty, &mut row);
-            &rest[..rest.len() - row.len()]
-        };
-        let values: Vec<&[u8]> = self.types.iter().map(next_value).collect();
-        self.parts.iter().flat_map(|part| part.map_or(NULL, |at| values[at])).copied().collect()
+        let values = self.types.iter().map(|ty| stored::value(ty, &mut row));
+        let values = values.collect::<Checked<Vec<_>>>()?;
+        Ok(self.parts.iter().flat_map(|part| part.map_or(NULL, |at| values[at])).copied().collect())
     }
 }
 
-fn numbers<const N: usize>(bytes: &mut &[u8]) -> [i64; N] {
-    [(); N].map(|()| read_int(bytes).unwrap_or(0))
+fn copy_numbers(count: usize, bytes: &mut &[u8], out: &mut Vec<u8>) -> Checked<()> {
+    (0..count).try_for_each(|_| stored::int(bytes).map(|number| write_int(number, out)))
 }
 
-fn copy_numbers(count: usize, bytes: &mut &[u8], out: &mut Vec<u8>) {
-    (0..count).for_each(|_| write_int(read_int(bytes).unwrap_or(0), out));
-}
-
-fn strings(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || (!bytes.is_empty()).then(|| read_bytes(&mut bytes)).flatten())
+/// The byte strings in `bytes`. The caller stops at the first error.
+fn strings(mut bytes: &[u8]) -> impl Iterator<Item = Checked<&[u8]>> {
+    std::iter::from_fn(move || (!bytes.is_empty()).then(|| stored::string(&mut bytes)))
 }

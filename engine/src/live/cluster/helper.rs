@@ -115,8 +115,8 @@ impl Helper {
             }
             Order::Restore(piece) => {
                 let piece = SavedState::from(piece);
-                self.call(move |share| share.restore(&piece))?;
-                self.leader.reply(call, &());
+                let loaded = self.call(move |share| share.restore(&piece))?;
+                self.leader.reply(call, &loaded.into_iter().collect::<Result<(), _>>());
             }
         }
         Some(())

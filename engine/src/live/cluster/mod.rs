@@ -142,10 +142,15 @@ impl Crew {
     }
 
     /// The closure waits until the others have loaded their parts of `piece`.
-    pub(super) fn restore(&self, piece: &SavedState) -> impl FnOnce() -> Vec<()> {
+    pub(super) fn restore(
+        &self,
+        piece: &SavedState,
+    ) -> Result<impl FnOnce() -> Result<(), String>, String> {
         let (threads, workers) = (self.threads, self.threads * (self.others.len() + 1));
         let part = |process| piece.for_workers(process * threads..(process + 1) * threads, workers);
-        self.ask(&|process| Order::Restore(part(process).into()))
+        let parts = (1..=self.others.len()).map(part).collect::<Result<Vec<_>, _>>()?;
+        let replies = self.ask(&|process| Order::Restore(parts[process - 1].clone().into()));
+        Ok(|| replies().into_iter().try_for_each(|loaded: Result<(), String>| loaded))
     }
 
     fn tell(&self, order: &Order) {

@@ -1,6 +1,7 @@
 //! What one epoch writes to one topic, and its bytes.
 
-use millrace_columns::packed::{read_bytes, read_int, write_bytes, write_int};
+use millrace_columns::packed::{write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_connectors::{Header, Record};
 
 /// Records in order, each with the rank of the input record that caused it.
@@ -54,15 +55,15 @@ impl Frame {
         out
     }
 
-    pub(super) fn decode(mut bytes: &[u8]) -> Option<(u64, Self)> {
+    pub(super) fn decode(mut bytes: &[u8]) -> Checked<(u64, Self)> {
         let (bytes, mut frame) = (&mut bytes, Self::default());
-        let epoch = read_int(bytes)? as u64;
+        let epoch = stored::count(bytes)?.max(0) as u64;
         while !bytes.is_empty() {
             let (rank, record) = read_placed(bytes)?;
             frame.ranks.push(rank);
             frame.records.push(record);
         }
-        Some((epoch, frame))
+        Ok((epoch, frame))
     }
 }
 
@@ -74,10 +75,9 @@ pub(in crate::live) fn write_placed(number: u32, record: &Record, out: &mut Vec<
     write_record(record, out);
 }
 
-pub(in crate::live) fn read_placed(bytes: &mut &[u8]) -> Option<(u32, Record)> {
-    let number = read_int(bytes)? as u32;
-    let (partition, offset) = (read_int(bytes)? as i32, read_int(bytes)?);
-    Some((number, Record { partition, offset, ..read_record(bytes)? }))
+pub(in crate::live) fn read_placed(bytes: &mut &[u8]) -> Checked<(u32, Record)> {
+    let [number, partition, offset] = stored::ints(bytes)?;
+    Ok((number as u32, Record { partition: partition as i32, offset, ..read_record(bytes)? }))
 }
 
 /// Writes all of a record but its place.
@@ -96,18 +96,11 @@ pub(in crate::live) fn write_record(record: &Record, out: &mut Vec<u8>) {
     }
 }
 
-pub(in crate::live) fn read_record(bytes: &mut &[u8]) -> Option<Record> {
-    let nullable = |bytes: &mut &[u8]| read_bytes(bytes).map(<[u8]>::to_vec);
-    let timestamp = read_int(bytes)?;
-    let (key, value) = (nullable(bytes), nullable(bytes));
-    let headers = (0..read_int(bytes)?).map(|_| {
-        Some(Header { key: String::from_utf8(nullable(bytes)?).ok()?, value: nullable(bytes) })
-    });
-    Some(Record {
-        key,
-        value,
-        headers: headers.collect::<Option<_>>()?,
-        timestamp,
-        ..Record::default()
-    })
+pub(in crate::live) fn read_record(bytes: &mut &[u8]) -> Checked<Record> {
+    let nullable = |bytes: &mut &[u8]| Ok(stored::nullable_string(bytes)?.map(<[u8]>::to_vec));
+    let (timestamp, key, value) = (stored::int(bytes)?, nullable(bytes)?, nullable(bytes)?);
+    let headers = stored::list(bytes, |bytes| {
+        Ok(Header { key: stored::text(bytes)?.to_owned(), value: nullable(bytes)? })
+    })?;
+    Ok(Record { key, value, headers, timestamp, ..Record::default() })
 }

@@ -61,6 +61,19 @@ struct SavedTopic {
     next_offsets: BTreeMap<i32, i64>,
 }
 
+impl SavedLog {
+    /// False if it has a number that no server could have come to.
+    pub(super) fn is_sound(&self) -> bool {
+        const MOST: u64 = 1 << 60;
+        let is_sound = |SavedTopic { range, next_offsets, .. }: &SavedTopic| {
+            let mut offsets = next_offsets.values().map(|&offset| offset as u64);
+            let records = offsets.try_fold(0, u64::checked_add);
+            range.start <= range.end && range.end < MOST && records.is_some_and(|it| it < MOST)
+        };
+        self.next_number < MOST && self.topics.iter().all(is_sound)
+    }
+}
+
 pub(super) struct Log {
     directory: PathBuf,
     segment_bytes: u64,
@@ -179,7 +192,7 @@ impl Topic {
         frame: &mut Frame,
         window_bytes: u8,
     ) -> Result<(), Error> {
-        let (count, mut next_offsets) = (self.spec.partitions, lock(&self.next_offsets));
+        let (count, mut next_offsets) = (self.spec.partitions.max(1), lock(&self.next_offsets));
         // Like Kafka's producer, a batch without keys sticks to one partition.
         let sticky = (next_offsets.values().sum::<i64>() % i64::from(count)) as i32;
         for record in &mut frame.records {
@@ -195,7 +208,8 @@ impl Topic {
     /// Like [`Self::append`], for records that have their partitions and offsets from Kafka.
     pub(super) fn copy(&self, epoch: u64, frame: &Frame) -> Result<(), Error> {
         let mut next_offsets = lock(&self.next_offsets);
-        next_offsets.extend(frame.records.iter().map(|it| (it.partition, it.offset + 1)));
+        next_offsets
+            .extend(frame.records.iter().map(|it| (it.partition, it.offset.saturating_add(1))));
         self.segments.append(&frame.encode(epoch))
     }
 
@@ -236,8 +250,9 @@ impl Cursor {
         if self.ahead.is_none()
             && let Some(bytes) = self.reader.next()?
         {
-            let unreadable = || self.segments.error(format!("frame {place} is unreadable"));
-            let (epoch, frame) = Frame::decode(&bytes).ok_or_else(unreadable)?;
+            let unreadable =
+                |cause| self.segments.error(format!("frame {place} is unreadable: {cause}"));
+            let (epoch, frame) = Frame::decode(&bytes).map_err(unreadable)?;
             self.ahead = Some((place, epoch, frame));
         }
         Ok(self.ahead.as_ref().map(|(_, epoch, _)| *epoch))

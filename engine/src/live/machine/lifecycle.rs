@@ -233,10 +233,13 @@ impl Machine {
 
     pub(super) fn relaunch(&mut self, id: &str, state: Vec<SavedState>) -> Result<(), Error> {
         self.launch(id, true)?;
-        self.call(&self.queries[id].runtime_id(), move |share| {
-            state.iter().for_each(|piece| share.restore(piece));
+        let loaded = self.call(&self.queries[id].runtime_id(), move |share| {
+            state.iter().try_for_each(|piece| share.restore(piece))
         });
-        self.settle(id);
+        match loaded.into_iter().collect() {
+            Ok(()) => self.settle(id),
+            Err(cause) => self.fail(id, cause),
+        }
         Ok(())
     }
 

@@ -68,8 +68,9 @@ impl Machine {
         let sources: Vec<_> = sources.map(|reading| &reading.reader.source).collect();
         let mut cursors = Vec::new();
         for source in &sources {
-            cursors
-                .push(self.shared.log.topic(&source.topic)?.cursor(standing.places[&source.name]));
+            let unknown = || Error::failed(format!("its place in `{}` is unknown", source.name));
+            let place = *standing.places.get(&source.name).ok_or_else(unknown)?;
+            cursors.push(self.shared.log.topic(&source.topic)?.cursor(place));
         }
         let frames = read_slice(&mut cursors, self.epoch, records)?;
         for (source, cursor) in sources.iter().zip(&cursors) {
@@ -84,7 +85,7 @@ impl Machine {
         for reading in query.prepared.iter().flat_map(|prepared| &prepared.sources) {
             let source = &reading.reader.source;
             let end = self.shared.log.topic(&source.topic)?.segments.range().end;
-            is_at_end &= query.standing.places[&source.name] == end;
+            is_at_end &= query.standing.places.get(&source.name) == Some(&end);
         }
         Ok(is_at_end)
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use millrace_compiler::{Change, Session};
 use millrace_plans::{Source, SourceKind};
-use millrace_runtime::{Extent, SavedState};
+use millrace_runtime::{Epoch, Extent, SavedState};
 use serde::{Deserialize, Serialize};
 
 use super::{Machine, Routes, Standing};
@@ -47,11 +47,16 @@ impl Saved {
         }
         let json = checkpoint.metadata();
         let saved = match from_json::<Version>(json).map(|found| found.millrace_live_format) {
-            Ok(FORMAT) => from_json(json),
+            Ok(FORMAT) => from_json(json).and_then(Self::checked),
             Ok(other) => Err(format!("it has format {other}, which needs a later millrace")),
             Err(_) => Err("it was not written by `millrace serve`".to_owned()),
         };
         saved.map_err(|cause| Error::failed(checkpoint.unreadable(cause)))
+    }
+
+    fn checked(self) -> Result<Self, String> {
+        let is_sound = Epoch(self.epoch).is_plausible() && self.log.is_sound();
+        is_sound.then_some(self).ok_or_else(|| "a number in it is out of range".to_owned())
     }
 }
 
@@ -118,17 +123,13 @@ impl Machine {
             let checkpoint = checkpoint.clone();
             let results = machine.call(&runtime, move |share| {
                 let Some(checkpoint) = &*checkpoint else { return Ok(()) };
-                checkpoint.read(|piece| share.restore(&piece)).map_err(Error::failed)
+                checkpoint.load(|piece| share.restore(&piece)).map_err(Error::failed)
             });
             results.into_iter().collect::<Result<(), _>>()?;
         }
-        machine
-            .queries
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-            .iter()
-            .for_each(|id| machine.settle(id));
+        for id in Vec::from_iter(machine.queries.keys().cloned()) {
+            machine.settle(&id);
+        }
         machine.reroute();
         Ok(machine)
     }

@@ -2,7 +2,8 @@
 
 use arrow_array::ArrayRef;
 use millrace_columns::Batch;
-use millrace_columns::packed::{read_bytes, write_bytes_with};
+use millrace_columns::packed::write_bytes_with;
+use millrace_columns::stored::{self, Checked};
 use millrace_functions::Evaluator;
 use millrace_functions::aggregate::{Accumulator, Action, accumulator};
 use millrace_plans::{AggregateCall, Column};
@@ -136,9 +137,9 @@ impl Accumulators {
     }
 
     /// Replaces what `slot` holds.
-    pub(crate) fn load(&mut self, slot: u32, bytes: &mut &[u8]) {
-        for call in &mut self.calls {
-            call.state.load(slot, &mut read_bytes(bytes).unwrap_or_default());
-        }
+    pub(crate) fn load(&mut self, slot: u32, bytes: &mut &[u8]) -> Checked<()> {
+        self.calls
+            .iter_mut()
+            .try_for_each(|call| call.state.load(slot, &mut stored::string(bytes)?))
     }
 }

@@ -45,7 +45,7 @@ impl Closing {
         timeline: &Timeline,
     ) -> Result<Batch, String> {
         self.reporter.reject(batch, RejectCause::Late, std::mem::take(&mut self.late));
-        let rises = if epoch == Epoch::END { timeline.with_end() } else { timeline.rises.clone() };
+        let rises = if epoch == Epoch::END { timeline.with_end() } else { timeline.causes(epoch) };
         groups.finish(batch, &rises)
     }
 }

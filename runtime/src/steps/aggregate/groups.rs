@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
-use millrace_columns::packed::{Rows, read_int, unpack, write_int};
+use millrace_columns::packed::{Rows, unpack, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{Batch, Flags, arrow_type};
 use millrace_plans::{Aggregate, Column, WindowBounds};
 
@@ -21,6 +22,7 @@ pub(super) struct Groups {
     /// The input columns that are grouped by.
     key: Vec<usize>,
     key_columns: Vec<Column>,
+    key_types: Vec<DataType>,
     windowed: bool,
     /// A group's row may be deleted, and not only replaced.
     deletes: bool,
@@ -89,6 +91,7 @@ impl Groups {
             step.window.is_some_and(|w| matches!(w.bounds, WindowBounds::Session { .. }));
         Ok(Self {
             key_columns: key.iter().map(|&index| input.columns()[index].clone()).collect(),
+            key_types: key.iter().map(|&index| arrow_type(&input.columns()[index].ty)).collect(),
             windowed: step.window.is_some(),
             deletes: retractions || sessions || input.expires_keys,
             keep_empty: step.keep_empty_groups || key.is_empty(),
@@ -288,8 +291,7 @@ impl Groups {
         }
 
         // Windows that close together come out by start and then key, whichever worker has them.
-        let types: Vec<DataType> = self.key_columns.iter().map(|c| arrow_type(&c.ty)).collect();
-        let keys = unpack(&types, std::mem::take(&mut self.closed_keys).iter());
+        let keys = unpack(&self.key_types, std::mem::take(&mut self.closed_keys).iter());
         let order = Order::ascending(&self.key_columns, &Vec::from_iter(0..keys.len()));
         let order = order.keys(&keys);
         let effects = effects.with_suffixes(|row, path| {
@@ -313,15 +315,16 @@ impl Groups {
     }
 
     /// The window of the group that `bytes` starts with.
-    pub(super) fn saved_bounds(mut bytes: &[u8]) -> Bounds {
-        [(); 2].map(|()| read_int(&mut bytes).unwrap_or(0))
+    pub(super) fn saved_bounds(mut bytes: &[u8]) -> Checked<Bounds> {
+        stored::ints(&mut bytes)
     }
 
-    /// Replaces what `slot` holds by the group at the front of `bytes`.
-    pub(super) fn load(&mut self, slot: u32, bytes: &mut &[u8]) {
-        let [start, end, timestamp, rows] = [(); 4].map(|()| read_int(bytes).unwrap_or(0));
+    /// Replaces what `slot` holds by the group of `key` at the front of `bytes`.
+    pub(super) fn load(&mut self, slot: u32, key: &[u8], bytes: &mut &[u8]) -> Checked<()> {
+        stored::row(&self.key_types, key)?;
+        let ([start, end, timestamp], rows) = (stored::ints(bytes)?, stored::count(bytes)?);
         let group = Group { bounds: [start, end], timestamp, rows, present: true, touched: false };
         self.groups[slot as usize] = group;
-        self.accumulators.load(slot, bytes);
+        self.accumulators.load(slot, bytes)
     }
 }

@@ -1,6 +1,7 @@
 //! Session windows. A row joins all the sessions of its key that lie within the gap.
 
 use millrace_columns::Batch;
+use millrace_columns::stored::Checked;
 use smallvec::SmallVec;
 
 use super::{Closing, Groups};
@@ -122,12 +123,12 @@ impl Operator for Sessions {
         });
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         for record in records {
             let (key, mut body) = match record {
                 Record::Keyed { key, body } => (key, body),
                 Record::Shared(bytes) => {
-                    StreamTime::load(&mut self.closing.time, bytes);
+                    StreamTime::load(&mut self.closing.time, bytes)?;
                     continue;
                 }
             };
@@ -135,7 +136,7 @@ impl Operator for Sessions {
             replaced.slots.into_iter().for_each(|slot| self.groups.release(slot));
             while !body.is_empty() {
                 let slot = self.groups.create([0; 2]);
-                self.groups.load(slot, &mut body);
+                self.groups.load(slot, key, &mut body)?;
                 let sessions = self.keys.update(key, KeySessions::default);
                 sessions.slots.push(slot);
                 let due = self.groups.bounds(slot)[1].saturating_add(self.lifetime_ms);
@@ -143,5 +144,6 @@ impl Operator for Sessions {
             }
         }
         self.groups.finish_loading();
+        Ok(())
     }
 }

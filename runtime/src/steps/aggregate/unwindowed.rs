@@ -1,5 +1,6 @@
 //! One group for each key, over a stream or over changes.
 
+use millrace_columns::stored::Checked;
 use millrace_columns::{Batch, Flags};
 
 use super::Groups;
@@ -75,7 +76,7 @@ impl Operator for Unwindowed {
         });
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         for record in records {
             match record {
                 Record::Keyed { key, body: [] } => {
@@ -83,11 +84,12 @@ impl Operator for Unwindowed {
                 }
                 Record::Keyed { key, mut body } => {
                     let slot = *self.slots.update(key, || self.groups.create([0; 2]));
-                    self.groups.load(slot, &mut body);
+                    self.groups.load(slot, key, &mut body)?;
                 }
                 Record::Shared(_) => {}
             }
         }
         self.groups.finish_loading();
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use millrace_columns::Batch;
+use millrace_columns::stored::Checked;
 
 use super::Closing;
 use super::groups::{Bounds, Groups};
@@ -90,22 +91,23 @@ impl Operator for Windows {
         }
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         for record in records {
             match record {
                 // The windows that have closed since an earlier save leave no other record.
                 Record::Shared(bytes) => {
-                    StreamTime::load(&mut self.closing.time, bytes);
+                    StreamTime::load(&mut self.closing.time, bytes)?;
                     self.close(|_| 0);
                     self.groups.finish_loading();
                 }
                 Record::Keyed { key, mut body } => {
-                    let bounds = Groups::saved_bounds(body);
+                    let bounds = Groups::saved_bounds(body)?;
                     let window = self.open.entry(bounds[0]).or_default();
                     let slot = *window.update(key, || self.groups.create(bounds));
-                    self.groups.load(slot, &mut body);
+                    self.groups.load(slot, key, &mut body)?;
                 }
             }
         }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use arrow_array::ArrayRef;
 use millrace_columns::packed::Rows;
 use millrace_columns::sortable::SortKeys;
+use millrace_columns::stored::Checked;
 use millrace_columns::{Batch, Flags};
 use millrace_plans::{Join, JoinKind, JoinTimestamp};
 
@@ -13,7 +14,7 @@ use super::{
 use crate::Epoch;
 use crate::dataflow::{Operator, Schedule, StreamTime};
 use crate::render::{Edge, Rendered, Site};
-use crate::state::{KeyIds, Record, Records, StateLog};
+use crate::state::{KeyIds, Records, StateLog};
 use crate::steps::{Change, Order, changes, check_results};
 
 pub(crate) fn render<'s>(
@@ -107,10 +108,8 @@ impl Operator for Maintained {
         StreamTime::save(&self.times, log);
     }
 
-    fn load(&mut self, records: &mut Records) {
-        if let Some(Record::Shared(bytes)) = records.last() {
-            StreamTime::load(&mut self.times, bytes);
-        }
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
+        StreamTime::load_last(&mut self.times, records)
     }
 }
 

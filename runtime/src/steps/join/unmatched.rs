@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 
 use arrow_schema::DataType;
-use millrace_columns::packed::{read_bytes, read_int, unpack, write_bytes, write_int};
+use millrace_columns::packed::{read_int, unpack, write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{Batch, Flags};
 
 use super::{LEFT, Layout, Matches, NO_ROW, RIGHT, Side};
@@ -118,13 +119,16 @@ impl Unmatched {
         }
     }
 
-    pub(super) fn load(&mut self, key: &[u8], mut body: &[u8]) {
-        let [side, timestamp] = [(); 2].map(|()| read_int(&mut body).unwrap_or(0));
-        self.sides[side as usize].remove(timestamp, key);
+    pub(super) fn load(&mut self, key: &[u8], mut body: &[u8]) -> Checked<()> {
+        let [side, timestamp] = stored::ints(&mut body)?;
+        stored::require(matches!(side, 0 | 1), "a join has no such side")?;
+        let side = side as usize;
+        self.sides[side].remove(timestamp, key);
         while !body.is_empty() {
-            let row = read_bytes(&mut body).unwrap_or_default();
-            self.hold(side as usize, key, timestamp, |out| out.extend_from_slice(row));
+            let row = stored::row(&self.sides[side].types, stored::string(&mut body)?)?;
+            self.hold(side, key, timestamp, |out| out.extend_from_slice(row));
         }
+        Ok(())
     }
 }
 

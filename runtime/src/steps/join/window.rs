@@ -1,5 +1,6 @@
 //! Joins two streams where their timestamps are close, as Kafka Streams does.
 
+use millrace_columns::stored::Checked;
 use millrace_columns::{Batch, Flags};
 use millrace_functions::Failure;
 use millrace_plans::WindowJoin;
@@ -189,7 +190,7 @@ impl Operator for Windowed {
         let ends = epoch == Epoch::END && self.end_closes_windows;
         let (joined, rises, now) = match ends {
             true => (prefix_paths(joined, 0), timeline.with_end(), i64::MAX),
-            false => (joined, timeline.rises.clone(), self.times[BOTH].now),
+            false => (joined, timeline.causes(epoch), self.times[BOTH].now),
         };
         let padded = unmatched.release(now, &timeline, &rises, &self.layout);
         Ok(Batch::merge([padded, joined].into_iter().filter(|batch| !batch.is_empty()).collect()))
@@ -204,13 +205,14 @@ impl Operator for Windowed {
         self.unmatched.iter_mut().for_each(|unmatched| unmatched.save(log));
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         for record in records {
             match (record, &mut self.unmatched) {
-                (Record::Shared(bytes), _) => StreamTime::load(&mut self.times, bytes),
-                (Record::Keyed { key, body }, Some(unmatched)) => unmatched.load(key, body),
+                (Record::Shared(bytes), _) => StreamTime::load(&mut self.times, bytes)?,
+                (Record::Keyed { key, body }, Some(unmatched)) => unmatched.load(key, body)?,
                 (Record::Keyed { .. }, None) => {}
             }
         }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow_schema::DataType;
 use differential_dataflow::AsCollection;
 use millrace_columns::packed::{Rows, unpack, write_int};
+use millrace_columns::stored::Checked;
 use millrace_columns::{Batch, Flags};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact::Pipeline;
@@ -34,6 +35,7 @@ impl Operator for Remember {
     fn process(&mut self, epoch: Epoch, mut inputs: Vec<Batch>) -> Result<Batch, String> {
         let batch = without_null_values(inputs.remove(0));
         if epoch == Epoch::START && batch.is_empty() {
+            self.counts.0.iter().try_for_each(|(_, &count)| check_results(count as usize))?;
             let copies = |(row, &count)| std::iter::repeat_n(row, count as usize);
             let rows: Vec<&[u8]> = self.counts.0.iter().flat_map(copies).collect();
             let (positions, timestamps) = (vec![0; rows.len()].into(), vec![0; rows.len()]);
@@ -49,8 +51,8 @@ impl Operator for Remember {
         self.counts.save(log);
     }
 
-    fn load(&mut self, records: &mut Records) {
-        self.counts.load(records);
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
+        self.counts.load(&self.types, records)
     }
 }
 

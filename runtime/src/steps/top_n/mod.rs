@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use arrow_array::Int64Array;
 use arrow_schema::DataType;
-use millrace_columns::packed::{Rows, read_bytes, read_int, unpack, write_bytes, write_int};
+use millrace_columns::packed::{Rows, unpack, write_bytes, write_int};
+use millrace_columns::stored::{self, Checked};
 use millrace_columns::{Batch, Flags};
 use millrace_plans::TopN;
 use partition::{Entry, Partition, Rules};
@@ -178,18 +179,21 @@ impl Operator for Leaders {
         });
     }
 
-    fn load(&mut self, records: &mut Records) {
+    fn load(&mut self, records: &mut Records) -> Checked<()> {
         for record in records {
             match record {
-                Record::Shared(bytes) => StreamTime::load(&mut self.time, bytes),
+                Record::Shared(bytes) => StreamTime::load(&mut self.time, bytes)?,
                 Record::Keyed { key, body: [] } => _ = self.partitions.remove(key),
                 Record::Keyed { key, mut body } => {
-                    let (rules, expires) = (self.rules, read_int(&mut body).unwrap_or(i64::MAX));
-                    let next = || (!body.is_empty()).then(|| read_bytes(&mut body)).flatten();
-                    let entries = std::iter::from_fn(next).map(Entry::from_bytes);
-                    self.partition(key, || expires).partition = Partition::restore(entries, rules);
+                    let (expires, mut entries) = (stored::int(&mut body)?, Vec::new());
+                    while !body.is_empty() {
+                        entries.push(Entry::load(&self.types, stored::string(&mut body)?)?);
+                    }
+                    let partition = Partition::restore(entries, self.rules);
+                    self.partition(key, || expires).partition = partition;
                 }
             }
         }
+        Ok(())
     }
 }

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as TreeEntry;
 use std::rc::Rc;
 
+use arrow_schema::DataType;
 use millrace_columns::Flags;
+use millrace_columns::stored::{self, Checked};
 use millrace_plans::{Ranking, Ties, TopN};
 
 #[derive(Clone, Copy)]
@@ -78,11 +80,13 @@ impl Entry {
         scratch.extend_from_slice(sort_key);
         row(scratch);
         scratch.extend_from_slice(&(sort_key.len() as u32).to_le_bytes());
-        Self::from_bytes(scratch)
+        Self(scratch[..].into())
     }
 
-    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
-        Self(bytes.into())
+    /// The entry that had these [`Self::bytes`], with a row of these types.
+    pub(super) fn load(types: &[DataType], bytes: &[u8]) -> Checked<Self> {
+        stored::row(types, stored::sorted_row(bytes)?.1)?;
+        Ok(Self(bytes.into()))
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -91,8 +95,7 @@ impl Entry {
 
     #[inline]
     fn parts(&self) -> (&[u8], &[u8]) {
-        let (parts, len) = self.0.split_last_chunk().expect("an entry ends in a length");
-        parts.split_at(u32::from_le_bytes(*len) as usize)
+        stored::sorted_row(&self.0).expect("an entry ends in a length")
     }
 
     #[inline]
@@ -115,8 +118,8 @@ pub(super) struct Partition {
 
 impl Partition {
     /// The partition of what [`Self::entries`] gave.
-    pub(super) fn restore(entries: impl Iterator<Item = Entry>, rules: Rules) -> Self {
-        let mut partition = Self { leaders: entries.collect(), followers: BTreeMap::new() };
+    pub(super) fn restore(entries: Vec<Entry>, rules: Rules) -> Self {
+        let mut partition = Self { leaders: entries, followers: BTreeMap::new() };
         partition.demote(rules);
         partition.leaders.shrink_to_fit();
         partition
