@@ -223,20 +223,4 @@ impl Batch {
         let (timestamps, positions) = (timestamps.concat().into(), positions.concat().into());
         Self { columns, timestamps, positions, paths, flags, headers }
     }
-
-    /// The rows of `batches`, which have the same columns, in order of position and path.
-    pub fn merge(batches: Vec<Self>) -> Self {
-        let all = Self::concat(batches);
-        let is_new = |row| !all.flags_at(row).has(Flags::RETRACT);
-        let compare = |a: usize, b: usize| {
-            all.compare_order(a, &all, b).then_with(|| is_new(a).cmp(&is_new(b)))
-        };
-        if (1..all.len()).all(|row| compare(row - 1, row).is_le()) {
-            return all;
-        }
-        let mut rows: Vec<u32> = (0..all.len() as u32).collect();
-        // The stable sort finds the runs that are sorted already, and only merges them.
-        rows.sort_by(|&a, &b| compare(a as usize, b as usize));
-        all.take(rows)
-    }
 }

@@ -4,6 +4,7 @@
 
 mod batch;
 mod layout;
+mod merge;
 pub mod packed;
 pub mod sortable;
 pub mod stored;

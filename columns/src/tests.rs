@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::packed::{Rows, same, unpack, write_bytes, write_bytes_with};
 use crate::sortable::{Direction, SortKeys};
-use crate::{Value, arrow_type, stored};
+use crate::{Batch, Flags, Value, arrow_type, stored};
 
 fn decimal(unscaled: i128) -> Value {
     Value::Decimal(BigDecimal::new(unscaled.into(), 2))
@@ -97,6 +97,34 @@ proptest! {
                 unpack(&types, [row])[0].to_data().validate_full().unwrap();
             }
         }
+    }
+
+    #[test]
+    fn merging_is_a_stable_sort(
+        parts in prop::collection::vec(
+            prop::collection::vec((0..9u64, "a{16}[ab]?|[\0ab]{0,2}", any::<bool>()), 0..30),
+            1..9,
+        ),
+        are_sorted: bool,
+    ) {
+        let (mut rows, mut batches) = (Vec::new(), Vec::new());
+        for mut part in parts {
+            if are_sorted {
+                part.sort();
+            }
+            let numbers = Vec::from_iter((rows.len() as i64..).take(part.len()));
+            let flag = |is_new| if is_new { Flags::NONE } else { Flags::RETRACT };
+            batches.push(Batch {
+                positions: part.iter().map(|row| row.0).collect(),
+                paths: Some(part.iter().map(|row| Some(row.1.as_bytes())).collect()),
+                flags: Flags::column(part.iter().map(|row| flag(row.2))),
+                ..Batch::new(Vec::new(), numbers.clone())
+            });
+            rows.extend(part.into_iter().zip(numbers));
+        }
+        rows.sort();
+        let expected: Vec<i64> = rows.into_iter().map(|(_, number)| number).collect();
+        prop_assert_eq!(Batch::merge(batches).timestamps.to_vec(), expected);
     }
 
     #[test]

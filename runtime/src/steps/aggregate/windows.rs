@@ -57,8 +57,14 @@ impl Operator for Windows {
         let (batch, timeline) = (&inputs[0], self.closing.begin(epoch, &inputs[1]));
         let keys = self.groups.keys(batch);
         let overlaps = self.advance_ms < self.size_ms;
-        for (row, now) in timeline.times(batch).enumerate() {
-            let timestamp = batch.timestamps[row];
+        // In most epochs no window of any row closes, and stream time at each row is of no account.
+        let is_open =
+            |&time: &i64| self.closes_at(self.first_start(time)) > self.closing.time[0].now;
+        let is_timely =
+            batch.timestamps.iter().min().is_none_or(|time| *time >= 0 && is_open(time));
+        let mut times = (!is_timely).then(|| timeline.times(batch));
+        for (row, &timestamp) in batch.timestamps.iter().enumerate() {
+            let now = times.as_mut().and_then(Iterator::next).unwrap_or(i64::MIN);
             let (mut next, mut taken) = (Some(self.first_start(timestamp)), 0);
             while let Some(start) = next.filter(|&start| start <= timestamp) {
                 next = start.checked_add(self.advance_ms);
