@@ -25,8 +25,8 @@ use crate::input::{Feed, Precedence, RawChunk};
 use crate::signal::{Signal, lock};
 
 /// How many epochs may be in the dataflows at once, for each worker. With fewer, workers would
-/// wait for one another; with more, memory would only grow.
-const EPOCHS_IN_FLIGHT: usize = 4;
+/// wait for one another. With more, a long run comes to hold half as much memory again as a short one.
+const EPOCHS_IN_FLIGHT: usize = 2;
 
 pub(crate) struct Merger<'a> {
     feeds: &'a [Feed],
@@ -242,7 +242,7 @@ impl<'a> Merger<'a> {
         let is_ready = |lane: &&mut Lane| may_read(lane.feed, lane.claimed());
         let open = lanes.iter_mut().filter(|lane| lane.is_open()).filter(is_ready);
         let lane = open.min_by_key(|lane| (lane.chunks_ahead() > 0, lane.time_decoded()))?;
-        (lane.chunks_ahead() <= 2 * self.workers as u64).then(|| lane.claim())
+        (lane.chunks_ahead() <= self.workers as u64).then(|| lane.claim())
     }
 }
 
