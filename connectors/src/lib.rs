@@ -38,7 +38,7 @@ pub use file::{
 #[cfg(feature = "fuzzing")]
 pub use json::agreement::fuzz_json;
 pub use placement::partition_of;
-pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record};
+pub use record::{BadRecord, Decoded, Header, MAX_RECORD_BYTES, Record, RecordRef};
 pub use schema::{
     LocalSchemas, SchemaStore, StoredSchema, infer_columns, schema_of, subject, written_schema,
 };

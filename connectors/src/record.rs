@@ -22,6 +22,35 @@ pub struct Record {
     pub offset: i64,
 }
 
+/// A [`Record`] whose bytes are held elsewhere.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs, reason = "the fields are those of a `Record`")]
+pub struct RecordRef<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [Header],
+    pub timestamp: i64,
+    pub partition: i32,
+    pub offset: i64,
+}
+
+impl RecordRef<'_> {
+    /// A copy that holds its own bytes.
+    pub fn to_record(self) -> Record {
+        let Self { key, value, headers, timestamp, partition, offset } = self;
+        let [key, value] = [key, value].map(|part| part.map(<[u8]>::to_vec));
+        Record { key, value, headers: headers.to_vec(), timestamp, partition, offset }
+    }
+}
+
+impl<'a> From<&'a Record> for RecordRef<'a> {
+    #[inline]
+    fn from(record: &'a Record) -> Self {
+        let &Record { ref key, ref value, ref headers, timestamp, partition, offset } = record;
+        Self { key: key.as_deref(), value: value.as_deref(), headers, timestamp, partition, offset }
+    }
+}
+
 /// One header of a [`Record`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {

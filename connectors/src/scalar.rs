@@ -131,7 +131,9 @@ pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, String> {
 
 /// `bytes` as text, or where they stop being that.
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, String> {
-    simdutf8::compat::from_utf8(bytes)
+    // The quicker check cannot say where the fault is.
+    simdutf8::basic::from_utf8(bytes)
+        .or_else(|_| str::from_utf8(bytes))
         .map_err(|error| format!("byte {} is not valid UTF-8", error.valid_up_to() + 1))
 }
 

@@ -10,7 +10,7 @@ use crate::builder::{ColumnBuilder, builders, roll_back};
 use crate::codec::{self, Codec, Decoder, Encoder, Part, Presence};
 use crate::topics::Topics;
 use crate::window::{self, Bounds};
-use crate::{BadRecord, Decoded, Header, Record};
+use crate::{BadRecord, Decoded, Header, Record, RecordRef};
 
 /// Turns the records of a source's topic into rows, and rows into records.
 pub struct TopicCodec {
@@ -47,22 +47,30 @@ impl TopicCodec {
 
     /// Decodes `records`. `wanted` says which of [`Source::read_columns`] to build; the others
     /// are still checked.
-    pub fn decode(&self, records: &[Record], wanted: &[bool]) -> Decoded {
+    pub fn decode<'a>(
+        &self,
+        records: impl IntoIterator<Item: Into<RecordRef<'a>>>,
+        wanted: &[bool],
+    ) -> Decoded {
+        self.decode_all(&Vec::from_iter(records.into_iter().map(Into::into)), wanted)
+    }
+
+    fn decode_all(&self, records: &[RecordRef], wanted: &[bool]) -> Decoded {
         let len = records.len();
         let mut keys = PartReader::new(&self.key, wanted, len);
         let mut values = PartReader::new(&self.value, wanted, len);
         let mut windows = Vec::new();
         let (mut flags, mut rejects) = (Vec::with_capacity(len), Vec::new());
         for (row, record) in records.iter().enumerate() {
-            let blame = |part, bytes: &Option<Vec<u8>>, cause| BadRecord {
+            let blame = |part, bytes: Option<&[u8]>, cause| BadRecord {
                 row,
                 cause: format!("{part}: {cause}"),
-                raw: bytes.clone().unwrap_or_default(),
+                raw: bytes.unwrap_or_default().to_vec(),
             };
-            let key = self.read_key(&mut keys, record.key.as_deref(), row);
-            let read = key.map_err(|cause| blame("key", &record.key, cause)).and_then(|key| {
-                let value = values.read(record.value.as_deref(), row);
-                Ok((key, value.map_err(|cause| blame("value", &record.value, cause))?))
+            let key = self.read_key(&mut keys, record.key, row);
+            let read = key.map_err(|cause| blame("key", record.key, cause)).and_then(|key| {
+                let value = values.read(record.value, row);
+                Ok((key, value.map_err(|cause| blame("value", record.value, cause))?))
             });
             let ((key, bounds), value) = read.unwrap_or_else(|reject| {
                 rejects.push(reject);
@@ -134,32 +142,46 @@ impl TopicCodec {
 
     /// Encodes each row of `batch`, which has the columns of [`Source::record_columns`].
     pub fn encode(&self, batch: &Batch) -> Vec<Result<Record, String>> {
+        let mut records = Vec::with_capacity(batch.len());
+        self.encode_each(batch, &mut |record| records.push(record.map(RecordRef::to_record)));
+        records
+    }
+
+    /// Like [`Self::encode`], and shows `take` each record without keeping it.
+    pub fn encode_each(&self, batch: &Batch, take: &mut dyn FnMut(Result<RecordRef, String>)) {
         let (keys, values) = (self.key.select(batch), self.value.select(batch));
         let mut key_encoder = self.key.codec.encoder(&keys);
         let mut value_encoder = self.value.codec.encoder(&values);
-        let mut scratch = Vec::new();
-        let mut write = |encoder: &mut Encoder, row, is_null: bool| -> Result<_, String> {
-            scratch.clear();
-            let is_present = !is_null && encoder(row, &mut scratch)? == Presence::Present;
-            Ok(is_present.then(|| scratch.clone()))
-        };
-        let encode_row = |row| {
+        let (mut key, mut value) = (Vec::new(), Vec::new());
+        for row in 0..batch.len() {
             let flags = batch.flags_at(row);
-            let key = write(&mut key_encoder, row, flags.has(Flags::NULL_KEY) || keys.is_empty());
-            let mut key = key.map_err(|cause| format!("key: {cause}"))?;
-            if let Some((window, bounds)) = self.window_at(batch, row) {
-                window::append(bounds, window, key.get_or_insert_default());
-            }
-            let value = write(&mut value_encoder, row, flags.has(Flags::NULL_VALUE));
-            Ok(Record {
-                key,
-                value: value.map_err(|cause| format!("value: {cause}"))?,
-                headers: batch.headers.as_ref().map_or(Vec::new(), |all| headers_at(all, row)),
+            let write = |part, encoder: &mut Encoder, out: &mut Vec<u8>, is_null: bool| {
+                out.clear();
+                let presence = if is_null { Ok(Presence::Null) } else { encoder(row, out) };
+                if presence != Ok(Presence::Present) {
+                    out.clear();
+                }
+                presence
+                    .map(|it| it == Presence::Present)
+                    .map_err(|cause| format!("{part}: {cause}"))
+            };
+            let is_keyless = flags.has(Flags::NULL_KEY) || keys.is_empty();
+            let written =
+                write("key", &mut key_encoder, &mut key, is_keyless).and_then(|has_key| {
+                    let is_null = flags.has(Flags::NULL_VALUE);
+                    Ok((has_key, write("value", &mut value_encoder, &mut value, is_null)?))
+                });
+            let window = self.window_at(batch, row);
+            window.inspect(|&(window, bounds)| window::append(bounds, window, &mut key));
+            let headers = batch.headers.as_ref().map_or(Vec::new(), |all| headers_at(all, row));
+            take(written.map(|(has_key, has_value)| RecordRef {
+                key: (has_key || window.is_some()).then_some(&key),
+                value: has_value.then_some(&value),
+                headers: &headers,
                 timestamp: batch.timestamps[row],
-                ..Record::default()
-            })
-        };
-        (0..batch.len()).map(encode_row).collect()
+                ..RecordRef::default()
+            }));
+        }
     }
 
     fn window_at(&self, batch: &Batch, row: usize) -> Option<(KeyWindow, Bounds)> {
@@ -205,7 +227,7 @@ impl<'a> PartReader<'a> {
 }
 
 /// The headers of each record, unless none has any.
-fn headers_column(records: &[Record]) -> Option<ArrayRef> {
+fn headers_column(records: &[RecordRef]) -> Option<ArrayRef> {
     let entry = |header: &Header| {
         let value = header.value.clone().map_or(Value::Null, Value::Bytes);
         Value::Struct(vec![Value::String(header.key.clone()), value])
@@ -221,7 +243,7 @@ fn no_headers(len: usize) -> ArrayRef {
 }
 
 /// The last header called `key` of each record.
-fn header_column(records: &[Record], key: &str) -> ArrayRef {
+fn header_column(records: &[RecordRef], key: &str) -> ArrayRef {
     let last = records.iter().map(|record| record.headers.iter().rfind(|header| header.key == key));
     Arc::new(BinaryViewArray::from_iter(last.map(|header| header?.value.as_ref())))
 }

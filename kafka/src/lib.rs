@@ -22,7 +22,7 @@ pub use error::KafkaError;
 pub use group::{Commit, Group};
 pub use offsets::{Offsets, Partition};
 pub use patience::Patience;
-pub use reader::{ReadOptions, Reader};
+pub use reader::{Block, Merged, ReadOptions, Reader};
 pub use registry::{ReadOnlyRegistry, Registry};
 pub use settings::Settings;
 pub use writer::{Appender, Guarantee, Writer, append_frame};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_columns::Batch;
-use millrace_connectors::{Record, SchemaStore, Topics};
-use millrace_kafka::{Cluster, Offsets, Partition, ReadOptions, Reader};
+use millrace_connectors::{RecordRef, SchemaStore, Topics};
+use millrace_kafka::{Cluster, Merged, Offsets, Partition, ReadOptions, Reader};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -64,14 +64,11 @@ impl Topic {
     }
 
     /// A record that has no time is going to be rejected, and need not wait for that.
-    pub(crate) fn event_times(&self, records: &[Record]) -> Vec<i64> {
-        let Some(clock) = &self.clock else {
-            return records.iter().map(|it| it.timestamp).collect();
-        };
-        let mut decoded = clock.codec.decode(records, &clock.wanted);
-        decoded.batch.positions = (0..records.len() as u64).collect();
+    pub(crate) fn event_times<'a>(&self, records: impl Iterator<Item = RecordRef<'a>>) -> Vec<i64> {
+        let Some(clock) = &self.clock else { return records.map(|it| it.timestamp).collect() };
+        let decoded = clock.codec.decode(records, &clock.wanted);
+        let mut times = vec![i64::MIN; decoded.batch.len()];
         let batch = clock.admit(decoded, &mut Vec::new());
-        let mut times = vec![i64::MIN; records.len()];
         for (&record, &time) in batch.positions.iter().zip(&batch.timestamps) {
             times[record as usize] = time;
         }
@@ -81,13 +78,11 @@ impl Topic {
     /// Brings the schemas that `records` name into the store's cache.
     pub(crate) fn fetch_schemas<'a>(
         &self,
-        records: impl Iterator<Item = &'a Record> + Clone,
+        records: impl Iterator<Item = RecordRef<'a>> + Clone,
         schemas: &dyn SchemaStore,
     ) -> Result<(), RunError> {
         for is_key in self.readers.iter().flat_map(|read| registry_parts(&read.source)) {
-            let id = |record: &Record| match if is_key { &record.key } else { &record.value }
-                .as_deref()?
-            {
+            let id = |record: RecordRef| match if is_key { record.key? } else { record.value? } {
                 [0, rest @ ..] => rest.first_chunk().copied().map(i32::from_be_bytes),
                 _ => None,
             };
@@ -136,22 +131,13 @@ impl TopicsReader {
             Some(reader) => reader,
             None => reader.insert(Reader::open(cluster, options.clone())?),
         };
-        let merged = reader.read(POLL, &mut |topic, records| topics[topic].event_times(records))?;
-        let Some(merged) = merged else { return Ok(None) };
-        let mut chunk = Chunk {
-            topics: topics.clone(),
-            records: vec![Vec::new(); topics.len()],
-            order: Vec::with_capacity(merged.len()),
-            after: reader.offsets(),
-        };
-        for (topic, record) in merged {
-            chunk.order.push((topic, chunk.records[topic].len()));
-            chunk.records[topic].push(record);
+        let merged =
+            reader.read(POLL, &mut |at, records| topics[at].event_times(records.iter()))?;
+        let Some(records) = merged else { return Ok(None) };
+        for (index, topic) in topics.iter().enumerate() {
+            topic.fetch_schemas(records.of_topic(index), &**schemas)?;
         }
-        for (topic, records) in topics.iter().zip(&chunk.records) {
-            topic.fetch_schemas(records.iter(), &**schemas)?;
-        }
-        Ok(Some(chunk))
+        Ok(Some(Chunk { topics: topics.clone(), records, after: reader.offsets() }))
     }
 }
 
@@ -177,34 +163,32 @@ impl ChunkReader for TopicsReader {
 
 pub(super) struct Chunk {
     pub(super) topics: Arc<[Topic]>,
-    /// For each topic, its records.
-    pub(super) records: Vec<Vec<Record>>,
-    /// The merged order, as indexes into `records`.
-    order: Vec<(usize, usize)>,
+    pub(super) records: Merged,
     /// The offsets to go on from after all of the chunk.
     after: Offsets,
 }
 
 impl Chunk {
     pub(super) fn is_empty(&self) -> bool {
-        self.order.is_empty()
+        self.records.is_empty()
     }
 
-    fn record(&self, index: usize) -> (&str, &Record) {
-        let (topic, record) = self.order[index];
-        (&self.topics[topic].name, &self.records[topic][record])
+    fn record(&self, index: usize) -> (&str, RecordRef<'_>) {
+        let (topic, record) = self.records.get(index);
+        (&self.topics[topic].name, record)
     }
 }
 
 impl RawChunk for Chunk {
     fn decode(&self) -> DecodedChunk {
-        let mut chunk = DecodedChunk { len: self.order.len(), ..DecodedChunk::default() };
+        let mut chunk = DecodedChunk { len: self.records.len(), ..DecodedChunk::default() };
         let mut positions = vec![Vec::new(); self.topics.len()];
-        (0..).zip(&self.order).for_each(|(position, (topic, _))| positions[*topic].push(position));
-        for ((topic, records), positions) in self.topics.iter().zip(&self.records).zip(positions) {
+        (0..).zip(self.records.iter()).for_each(|(position, (at, _))| positions[at].push(position));
+        for (topic, positions) in self.topics.iter().zip(positions) {
             let readers =
-                (topic.first_reader..).zip(&topic.readers).filter(|_| !records.is_empty());
+                (topic.first_reader..).zip(&topic.readers).filter(|_| !positions.is_empty());
             for (index, read) in readers {
+                let records = positions.iter().map(|&at| self.records.get(at as usize).1);
                 let mut decoded = read.codec.decode(records, &read.wanted);
                 decoded.batch.positions = positions.clone().into();
                 let batch = read.admit(decoded, &mut chunk.rejections);
@@ -215,17 +199,17 @@ impl RawChunk for Chunk {
     }
 
     fn location<'a>(&'a self, _: &'a str, record: usize) -> Location<'a> {
-        let (topic, &Record { partition, offset, .. }) = self.record(record);
+        let (topic, RecordRef { partition, offset, .. }) = self.record(record);
         Location::Offset { topic, partition, offset }
     }
 
     fn bytes(&self, record: usize) -> &[u8] {
-        self.record(record).1.value.as_deref().unwrap_or_default()
+        self.record(record).1.value.unwrap_or_default()
     }
 
     fn bookmark(&self, taken: usize) -> Bookmark {
         let mut offsets = self.after.clone();
-        for (topic, record) in (taken..self.order.len()).rev().map(|index| self.record(index)) {
+        for (topic, record) in (taken..self.records.len()).rev().map(|index| self.record(index)) {
             offsets.insert(
                 Partition { topic: topic.to_owned(), index: record.partition },
                 record.offset,

@@ -56,19 +56,22 @@ impl Frames {
 impl Encoder for Frames {
     fn encode(&self, rows: &Batch, failures: &mut Vec<(usize, String)>) -> EncodedRows {
         let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(rows.len()));
-        for (row, record) in TopicCodec::encode(&self.codec, rows).into_iter().enumerate() {
+        self.codec.encode_each(rows, &mut |record| {
             match record {
                 Ok(mut record) => {
                     // A compacted topic refuses a null key, and a row's updates must stay in order.
                     if self.is_table {
                         record.key.get_or_insert_default();
                     }
-                    append_frame(&mut bytes, &self.topic, &record, self.window_bytes);
+                    append_frame(&mut bytes, &self.topic, record, self.window_bytes);
                 }
-                Err(cause) => failures.push((row, cause)),
+                Err(cause) => failures.push((ends.len(), cause)),
+            }
+            if ends.is_empty() {
+                bytes.reserve(bytes.len().min(1_024) * rows.len() * 9 / 8);
             }
             ends.push(bytes.len());
-        }
+        });
         EncodedRows { bytes, ends }
     }
 }

@@ -117,7 +117,7 @@ impl RawChunk for ShareChunk {
 
     /// The reader's, since a record that is rejected has a time there too.
     fn merge_times(&self) -> Option<Vec<i64>> {
-        Some(self.chunk.topics[0].event_times(&self.chunk.records[0]))
+        Some(self.chunk.topics[0].event_times(self.chunk.records.of_topic(0)))
     }
 
     fn is_caught_up(&self) -> bool {

@@ -5,10 +5,11 @@
 //! nothing. The rule has no memory, so a reader that resumes goes on as the first one would have.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::sync::Arc;
 
-use millrace_connectors::Record;
-
+use super::{Block, Merged};
 use crate::KafkaError;
 
 /// One merge stops at either limit.
@@ -18,7 +19,7 @@ const MAX_BYTES: usize = 4 << 20;
 /// Where the records of a partition come from.
 pub(super) trait Supply {
     /// Some of the records that have arrived. It does not wait.
-    fn take(&mut self) -> Result<Vec<Record>, KafkaError>;
+    fn take(&mut self) -> Result<Block, KafkaError>;
 
     /// True unless all that the partition is known to hold has been taken.
     fn is_lagging(&self) -> bool;
@@ -28,37 +29,37 @@ pub(super) trait Supply {
 pub(super) struct Lane<S> {
     pub(super) topic: usize,
     pub(super) supply: S,
-    waiting: VecDeque<(i64, Record)>,
+    block: Arc<Block>,
+    /// The event time of each record of `block`, and the index of the next one.
+    times: Vec<i64>,
+    next: usize,
 }
 
 impl<S> Lane<S> {
     pub(super) fn new(topic: usize, supply: S) -> Self {
-        Self { topic, supply, waiting: VecDeque::new() }
+        Self { topic, supply, block: Arc::default(), times: Vec::new(), next: 0 }
     }
 
     pub(super) fn next_offset(&self) -> Option<i64> {
-        self.waiting.front().map(|(_, record)| record.offset)
+        (self.next < self.block.len()).then(|| self.block.get(self.next).offset)
     }
 }
 
 /// The next records whose order is settled, with their topics. An earlier lane wins a tie.
 pub(super) fn merge<S: Supply>(
     lanes: &mut [Lane<S>],
-    event_times: &mut dyn FnMut(usize, &[Record]) -> Vec<i64>,
-) -> Result<Vec<(usize, Record)>, KafkaError> {
+    event_times: &mut dyn FnMut(usize, &Block) -> Vec<i64>,
+) -> Result<Merged, KafkaError> {
     let has_rivals = lanes.len() > 1;
     let mut next_time = |lane: &mut Lane<S>| -> Result<Option<i64>, KafkaError> {
-        if lane.waiting.is_empty() {
-            let records = lane.supply.take()?;
-            let needs_times = has_rivals && !records.is_empty();
-            let times = if needs_times {
-                event_times(lane.topic, &records)
-            } else {
-                vec![0; records.len()]
-            };
-            lane.waiting.extend(times.into_iter().zip(records));
+        if lane.next == lane.block.len() {
+            let block = lane.supply.take()?;
+            let needs_times = has_rivals && !block.is_empty();
+            lane.times =
+                if needs_times { event_times(lane.topic, &block) } else { vec![0; block.len()] };
+            (lane.block, lane.next) = (Arc::new(block), 0);
         }
-        Ok(lane.waiting.front().map(|(time, _)| *time))
+        Ok(lane.times.get(lane.next).copied())
     };
 
     let (mut heads, mut is_held) = (BinaryHeap::new(), false);
@@ -68,16 +69,25 @@ pub(super) fn merge<S: Supply>(
             None => is_held |= lane.supply.is_lagging(),
         }
     }
-    let (mut merged, mut bytes) = (Vec::new(), 0);
+    let (mut merged, mut bytes) = (Merged::default(), 0);
+    // For each lane, the number that its block has in `merged`.
+    let mut numbers = vec![None; lanes.len()];
     while !is_held && merged.len() < MAX_RECORDS && bytes < MAX_BYTES {
-        let Some(Reverse((_, index))) = heads.pop() else { break };
+        let Some(mut head) = heads.peek_mut() else { break };
+        let Reverse((_, index)) = *head;
         let lane = &mut lanes[index];
-        let (_, record) = lane.waiting.pop_front().expect("a lane in the heap has a record");
-        bytes += record.value.as_ref().map_or(0, Vec::len);
-        merged.push((lane.topic, record));
+        let number = numbers[index].filter(|_| lane.next > 0);
+        let number = number.unwrap_or_else(|| merged.add_block(lane.topic, &lane.block));
+        numbers[index] = Some(number);
+        merged.push(number, lane.next);
+        bytes += lane.block.get(lane.next).value.map_or(0, <[u8]>::len);
+        lane.next += 1;
         match next_time(lane)? {
-            Some(time) => heads.push(Reverse((time, index))),
-            None => is_held = lane.supply.is_lagging(),
+            Some(time) => *head = Reverse((time, index)),
+            None => {
+                PeekMut::pop(head);
+                is_held = lane.supply.is_lagging();
+            }
         }
     }
     Ok(merged)
@@ -85,6 +95,10 @@ pub(super) fn merge<S: Supply>(
 
 #[cfg(test)]
 mod tests {
+    use std::collections::VecDeque;
+
+    use millrace_connectors::RecordRef;
+
     use super::*;
 
     /// Gives one record at a time, of those that have arrived.
@@ -94,11 +108,14 @@ mod tests {
     }
 
     impl Supply for Scripted {
-        fn take(&mut self) -> Result<Vec<Record>, KafkaError> {
+        fn take(&mut self) -> Result<Block, KafkaError> {
             let count = self.arrived.min(1);
             self.arrived -= count;
-            let record = |timestamp| Record { timestamp, ..Record::default() };
-            Ok(self.times.drain(..count).map(record).collect())
+            let mut block = Block::default();
+            for timestamp in self.times.drain(..count) {
+                block.push(RecordRef { timestamp, ..RecordRef::default() });
+            }
+            Ok(block)
         }
 
         fn is_lagging(&self) -> bool {
@@ -111,9 +128,9 @@ mod tests {
     }
 
     fn merged(lanes: &mut [Lane<Scripted>]) -> Vec<(usize, i64)> {
-        let mut times = |_, records: &[Record]| records.iter().map(|it| it.timestamp).collect();
+        let mut times = |_, records: &Block| records.iter().map(|it| it.timestamp).collect();
         let records = merge(lanes, &mut times).unwrap();
-        records.into_iter().map(|(topic, record)| (topic, record.timestamp)).collect()
+        records.iter().map(|(topic, record)| (topic, record.timestamp)).collect()
     }
 
     #[test]

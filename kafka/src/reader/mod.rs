@@ -3,20 +3,22 @@
 //! Each partition has a queue of its own in librdkafka, which stops fetching for a full one. So a
 //! partition that is far ahead in time costs bounded memory while it waits for the others.
 
+mod block;
 mod merge;
 mod native;
 mod partition;
+mod queue;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use millrace_connectors::Record;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
 
+pub use self::block::{Block, Merged};
 use self::merge::{Lane, Supply, merge};
 use self::partition::PartitionReader;
 use crate::client::{self, Consumer};
@@ -95,8 +97,8 @@ impl Reader {
     pub fn read(
         &mut self,
         timeout: Duration,
-        event_times: &mut dyn FnMut(usize, &[Record]) -> Vec<i64>,
-    ) -> Result<Option<Vec<(usize, Record)>>, KafkaError> {
+        event_times: &mut dyn FnMut(usize, &Block) -> Vec<i64>,
+    ) -> Result<Option<Merged>, KafkaError> {
         self.serve_events()?;
         self.refresh()?;
         let mut records = merge(&mut self.lanes, event_times)?;

@@ -3,41 +3,33 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
-use std::time::Duration;
 
-use millrace_connectors::Record;
 use rdkafka::consumer::Consumer as _;
-use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset};
+use rdkafka::{ClientContext, Offset};
 
 use super::merge::Supply;
-use super::{ReadOptions, native};
-use crate::client::{Consumer, Witness};
+use super::queue::{Message, Queue};
+use super::{Block, ReadOptions, native};
+use crate::client::Consumer;
 use crate::offsets::to_list;
 use crate::{Cluster, KafkaError, Partition};
 
-/// The most records that leave the queue at once.
-const REFILL: usize = 1024;
-
 pub(super) struct PartitionReader {
     pub(super) partition: Partition,
-    /// The offset after those that have left the queue.
+    /// The offset after those that have been given.
     pub(super) next: i64,
     /// The offset to stop at.
     end: Option<i64>,
     /// No record at or after this offset is taken, for now.
     pub(super) limit: i64,
-    /// A record that has left the queue, and is beyond the limit.
-    held: Option<Record>,
     /// The partition had reached this offset before it was first fetched. Compaction may have left
     /// nothing that shows so.
     reached: i64,
     /// The broker had nothing more that is committed, and no record has come since.
     is_at_end: bool,
     skips_lost_offsets: bool,
-    queue: PartitionQueue<Witness>,
+    queue: Queue,
     consumer: Arc<Consumer>,
     cluster: Cluster,
 }
@@ -52,14 +44,11 @@ impl PartitionReader {
         bounds: Range<i64>,
         bell: SyncSender<()>,
     ) -> Result<Self, KafkaError> {
-        let queue = consumer.split_partition_queue(&partition.topic, partition.index);
-        let mut queue =
-            queue.ok_or_else(|| KafkaError::Refused(format!("cannot read {partition}")))?;
-        queue.set_nonempty_callback(move || _ = bell.try_send(()));
+        let queue = Queue::open(consumer, &partition, bell);
+        let queue = queue.ok_or_else(|| KafkaError::Refused(format!("cannot read {partition}")))?;
         let limit = options.limit.as_ref().map(|all| all.get(&partition).copied().unwrap_or(0));
         let mut reader = Self {
             limit: limit.unwrap_or(i64::MAX),
-            held: None,
             reached: limit.unwrap_or(0),
             next: options.start.get(&partition).copied().unwrap_or(bounds.start),
             end: options.stops_at_end.then_some(bounds.end),
@@ -111,48 +100,68 @@ impl PartitionReader {
     /// Moves past the transaction markers and aborted records after the last record. Otherwise
     /// they would count as lag, and one day as lost.
     fn skip_markers(&mut self) {
-        if let Some(position) = native::position(&self.consumer, &self.partition) {
+        if self.queue.taken.is_empty()
+            && let Some(position) = native::position(&self.consumer, &self.partition)
+        {
             self.next = self.next.max(position.min(self.end.unwrap_or(self.limit)));
         }
+    }
+
+    fn may_give(&self) -> bool {
+        !self.has_ended() && self.next < self.limit
+    }
+
+    /// Adds the record of `message` to `block`, if it has one that is wanted now.
+    fn receive(&mut self, message: Message, block: &mut Block) -> Result<(), KafkaError> {
+        match message.error() {
+            None if self.end.is_some_and(|end| message.offset() >= end) => self.is_at_end = true,
+            None if message.offset() >= self.limit => {
+                self.next = self.limit;
+                self.queue.taken.push_front(message);
+            }
+            None => {
+                (self.next, self.is_at_end) = (message.offset() + 1, false);
+                message.read(|record| block.push(record));
+            }
+            Some((Code::PartitionEOF, _)) => {
+                (self.next, self.is_at_end) = (self.next.max(self.reached), true);
+                self.skip_markers();
+            }
+            Some((Code::AutoOffsetReset, _)) => self.recover()?,
+            Some((code, reason)) => {
+                let (witness, error) =
+                    (self.consumer.context(), NativeError::MessageConsumption(code));
+                witness.error(error.clone(), &reason);
+                let doing = format!("read {}", self.partition);
+                self.cluster.patience.tolerate(witness.explain(&doing, &error))?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl Supply for PartitionReader {
-    fn take(&mut self) -> Result<Vec<Record>, KafkaError> {
-        let mut records = Vec::new();
-        while records.len() < REFILL && !self.has_ended() && self.next < self.limit {
-            let poll = || Some(self.queue.poll(Duration::ZERO)?.map(|it| to_record(&it)));
-            let Some(event) = self.held.take().map(Ok).or_else(poll) else {
+    fn take(&mut self) -> Result<Block, KafkaError> {
+        let mut block = Block::default();
+        while block.is_empty() && self.may_give() {
+            if self.queue.taken.is_empty() {
+                self.queue.refill();
+            }
+            let taken = &self.queue.taken;
+            if taken.is_empty() {
                 if self.is_lagging() {
                     self.skip_markers();
                 }
                 break;
-            };
-            match event {
-                Ok(record) if self.end.is_some_and(|end| record.offset >= end) => {
-                    self.is_at_end = true
-                }
-                Ok(record) if record.offset >= self.limit => {
-                    (self.next, self.held) = (self.limit, Some(record));
-                }
-                Ok(record) => {
-                    (self.next, self.is_at_end) = (record.offset + 1, false);
-                    records.push(record);
-                }
-                Err(NativeError::PartitionEOF(_)) => {
-                    (self.next, self.is_at_end) = (self.next.max(self.reached), true);
-                    self.skip_markers();
-                }
-                Err(NativeError::MessageConsumption(Code::AutoOffsetReset)) => self.recover()?,
-                Err(error) => {
-                    let doing = format!("read {}", self.partition);
-                    self.cluster
-                        .patience
-                        .tolerate(self.consumer.context().explain(&doing, &error))?;
-                }
+            }
+            block.reserve(taken.len(), taken.iter().map(Message::size).sum());
+            while self.may_give()
+                && let Some(message) = self.queue.taken.pop_front()
+            {
+                self.receive(message, &mut block)?;
             }
         }
-        Ok(records)
+        Ok(block)
     }
 
     /// The high watermark answers one round trip sooner than the end-of-partition event does.
@@ -162,16 +171,5 @@ impl Supply for PartitionReader {
         }
         let high = || native::known_high_watermark(&self.consumer, &self.partition);
         !self.is_at_end && !self.has_ended() && high().is_none_or(|high| self.next < high)
-    }
-}
-
-fn to_record(message: &BorrowedMessage) -> Record {
-    Record {
-        key: message.key().map(<[u8]>::to_vec),
-        value: message.payload().map(<[u8]>::to_vec),
-        headers: native::headers(message),
-        timestamp: message.timestamp().to_millis().unwrap_or(-1),
-        partition: message.partition(),
-        offset: message.offset(),
     }
 }

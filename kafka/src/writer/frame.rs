@@ -3,21 +3,21 @@
 //! Many threads can pack them, and their runs can be joined and kept with no allocation for each
 //! record. Frames never leave the process, so this is not a stored format.
 
-use millrace_connectors::Record;
+use millrace_connectors::RecordRef;
 
 /// The length that stands for null.
 const NULL: u32 = u32::MAX;
 
 /// Appends `record`, for `topic`, to `frames`. The last `window_bytes` of its key do not count
 /// towards its partition.
-pub fn append_frame(frames: &mut Vec<u8>, topic: &str, record: &Record, window_bytes: u8) {
+pub fn append_frame(frames: &mut Vec<u8>, topic: &str, record: RecordRef, window_bytes: u8) {
     frames.extend(record.timestamp.to_le_bytes());
     frames.push(window_bytes);
     append_field(frames, Some(topic.as_bytes()));
-    append_field(frames, record.key.as_deref());
-    append_field(frames, record.value.as_deref());
+    append_field(frames, record.key);
+    append_field(frames, record.value);
     frames.extend((record.headers.len() as u32).to_le_bytes());
-    for header in &record.headers {
+    for header in record.headers {
         append_field(frames, Some(header.key.as_bytes()));
         append_field(frames, header.value.as_deref());
     }
@@ -83,7 +83,7 @@ fn take_text<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
 
 #[cfg(test)]
 mod tests {
-    use millrace_connectors::Header;
+    use millrace_connectors::{Header, Record};
 
     use super::*;
 
@@ -93,8 +93,8 @@ mod tests {
         let full =
             Record { key: Some(b"k12345678".into()), headers, timestamp: 7, ..Record::default() };
         let mut frames = Vec::new();
-        append_frame(&mut frames, "a", &full, 8);
-        append_frame(&mut frames, "b", &Record { value: Some(Vec::new()), ..Record::default() }, 0);
+        append_frame(&mut frames, "a", (&full).into(), 8);
+        append_frame(&mut frames, "b", RecordRef { value: Some(&[]), ..RecordRef::default() }, 0);
         let [first, second] = Frame::all(&frames).collect::<Vec<_>>().try_into().unwrap();
         assert_eq!((first.topic, first.timestamp, first.value), ("a", 7, None));
         assert_eq!((first.placing_key(), first.headers), (Some(&b"k"[..]), vec![("trace", None)]));

@@ -94,8 +94,12 @@ impl Writer {
     pub fn commit(&mut self, commit: &Commit) -> Result<(), KafkaError> {
         match &mut self.channel {
             Channel::Transactional { transactions, unsent } => {
-                let frames = std::mem::take(unsent);
-                transactions.commit(&frames, commit, &self.group, self.checkpoint)?;
+                let outcome = transactions.commit(unsent, commit, &self.group, self.checkpoint);
+                // The next transaction is likely to need as much room as this one, and no more.
+                let room = 2 * unsent.len();
+                unsent.clear();
+                unsent.shrink_to(room);
+                outcome?;
             }
             Channel::Direct(producer) => {
                 producer.drain()?;

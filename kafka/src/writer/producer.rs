@@ -1,6 +1,6 @@
 //! librdkafka's producer, with our placement of keys and with waiting where it would refuse.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -28,7 +28,7 @@ pub(super) struct Producer {
     /// A call has not returned, so the producer is of no more use for transactions.
     is_stuck: AtomicBool,
     cluster: Cluster,
-    targets: HashMap<String, Target>,
+    targets: BTreeMap<String, Target>,
     refreshed: Instant,
 }
 
@@ -54,7 +54,7 @@ impl Producer {
             native: Arc::new(native),
             is_stuck: AtomicBool::new(false),
             cluster: cluster.clone(),
-            targets: HashMap::new(),
+            targets: BTreeMap::new(),
             refreshed: Instant::now(),
         })
     }

@@ -123,7 +123,7 @@ impl Egress<'_> {
         for Parcel { topic, window_bytes, records, .. } in parcels.iter().map(|it| &**it) {
             records
                 .iter()
-                .for_each(|record| append_frame(&mut frames, topic, record, *window_bytes));
+                .for_each(|record| append_frame(&mut frames, topic, record.into(), *window_bytes));
             writer.write(&std::mem::take(&mut frames))?;
         }
         if self.committed.1.elapsed() >= REMINDER {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use millrace_compiler::Session;
 use millrace_connectors::Record;
-use millrace_kafka::{KafkaError, Partition, ReadOptions, Reader};
+use millrace_kafka::{Block, KafkaError, Partition, ReadOptions, Reader};
 use millrace_plans::SourceKind;
 
 use super::Kafka;
@@ -71,24 +71,24 @@ impl Reading {
         let (topics, mut failure) = (&self.topics, None);
         let schemas = &*kafka.schemas;
         let outage = |error: RunError| KafkaError::Unavailable(error.to_string());
-        let mut event_times = |topic: usize, records: &[Record]| {
+        let mut event_times = |topic: usize, records: &Block| {
             failure = failure
                 .take()
                 .or_else(|| topics[topic].fetch_schemas(records.iter(), schemas).err());
             if failure.is_some() {
-                vec![0; records.len()]
+                vec![0; records.iter().len()]
             } else {
-                topics[topic].event_times(records)
+                topics[topic].event_times(records.iter())
             }
         };
-        let mut records = self.reader.read(timeout, &mut event_times)?.unwrap_or_default();
+        let merged = self.reader.read(timeout, &mut event_times)?.unwrap_or_default();
         failure.map_or(Ok(()), Err).map_err(outage)?;
-        for run in records.chunk_by(|a, b| a.0 == b.0) {
-            topics[run[0].0].fetch_schemas(run.iter().map(|it| &it.1), schemas).map_err(outage)?;
+        for (index, topic) in topics.iter().enumerate() {
+            topic.fetch_schemas(merged.of_topic(index), schemas).map_err(outage)?;
         }
         // Kafka lets a record have no timestamp, and a row needs one.
-        records.iter_mut().for_each(|(_, record)| record.timestamp = record.timestamp.max(0));
-        Ok(records)
+        let timed = |record: Record| Record { timestamp: record.timestamp.max(0), ..record };
+        Ok(merged.iter().map(|(topic, record)| (topic, timed(record.to_record()))).collect())
     }
 
     pub(super) fn positions(&self) -> Positions {

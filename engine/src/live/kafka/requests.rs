@@ -78,7 +78,9 @@ fn append(
         Some(_) => {}
     }
     let (mut frames, window_bytes) = (Vec::new(), shared.catalog().window_bytes(&topic));
-    records.iter().for_each(|record| append_frame(&mut frames, &topic, record, window_bytes));
+    records
+        .iter()
+        .for_each(|record| append_frame(&mut frames, &topic, record.into(), window_bytes));
     let written = {
         let mut slot = lock(&kafka.appender);
         kafka.check_reachable()?;
