@@ -127,6 +127,12 @@ fn the_nesting_of_a_statement() {
 }
 
 #[test]
+fn the_depth_of_an_expression_that_is_written_out() {
+    let function = format!("CREATE FUNCTION more(x INT) RETURNS INT AS x{};", " + 1".repeat(300));
+    assert_not_compiled(&format!("{function}{}", select("more(more(n))")), "more than 500 deep");
+}
+
+#[test]
 fn definitions_that_double_at_each_step() {
     let steps = |first: &str, step: fn(usize, usize) -> String| {
         first.to_owned() + &(1..40).map(|n| step(n, n - 1)).collect::<String>()
@@ -156,6 +162,10 @@ fn the_number_of_errors_and_of_scripts() {
     }
     sandbox.write("12", "");
     assert_says(&sandbox, "explain 0", 1, "more than 1000 times");
+    for level in 0..20 {
+        sandbox.write(&level.to_string(), format!("RUN SCRIPT '{}';", level + 1));
+    }
+    assert_says(&sandbox, "explain 0", 1, "more than 16 deep");
 }
 
 #[test]
@@ -226,6 +236,12 @@ fn the_steps_of_a_search() {
         80,
         "backtracks too much",
     );
+    assert_fails_the_batch(
+        "REGEXP_REPLACE(REPEAT('a', n), '.*b|a', '') AS v",
+        1_000_000,
+        1,
+        TOO_MUCH_WORK,
+    );
     assert_fails_its_row(
         "REPEAT('a', n) LIKE '%' + REPEAT('_', n / 2) + 'b%'",
         1_000_000,
@@ -265,6 +281,14 @@ fn the_rows_that_one_array_explodes_into() {
     let row = format!("{{\"a\":[{}1]}}", "1,".repeat(59_999));
     assert_run_says(&select("EXPLODE(a) AS v"), &row, 0, "1 in, 60,000 out");
     assert_run_says(&select("a, EXPLODE(a) AS v"), &row, 1, TOO_LARGE);
+}
+
+#[test]
+fn the_rows_of_a_union_that_doubles_at_each_step() {
+    let step = |n| format!(", u{} AS (SELECT n FROM u{n} UNION ALL SELECT n FROM u{n})", n + 1);
+    let steps: String = (0..40).map(step).collect();
+    let sql = format!("CREATE STREAM o AS WITH u0 AS (SELECT n FROM s){steps} SELECT n FROM u40;");
+    assert_run_says(&sql, "{\"n\":1}", 1, "more than 67108864 rows");
 }
 
 #[cfg(feature = "server")]

@@ -4,6 +4,7 @@
 //! possessive parts. Those need backtracking, which has a limit and fails the row beyond it.
 
 mod replacement;
+mod rereading;
 #[cfg(test)]
 mod tests;
 mod translate;
@@ -16,13 +17,17 @@ use regex_automata::{Input, PatternID, meta};
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) use self::replacement::Replacement;
+use self::rereading::{Gauge, Searches};
 use self::translate::{LINE_ENDS, translate};
-use crate::budget;
+use crate::budget::{self, BYTES_PER_STEP};
 use crate::declare::Prepare;
 
 /// A search does not tell how many steps it took. So it is tried under each of these limits in turn,
 /// and the budget pays for those that it exceeds.
 const BACKTRACK_LIMITS: [usize; 3] = [4_000, 64_000, 1_000_000];
+
+/// For each byte of a pattern, and for each element's worth of what it compiles to.
+const COMPILE_STEPS_PER_BYTE: usize = 4;
 
 /// A compiled pattern.
 pub(crate) struct Regex {
@@ -34,7 +39,7 @@ pub(crate) struct Regex {
 }
 
 enum Engine {
-    Linear(meta::Regex),
+    Linear(meta::Regex, Box<Gauge>),
     /// Compiled with the first of the limits, and with each of the others once that is needed.
     Backtracking(fancy_regex::Regex, Box<[OnceLock<fancy_regex::Regex>; 2]>),
 }
@@ -69,14 +74,14 @@ impl Regex {
     /// The number of the last group. Group 0 is the whole match.
     pub(crate) fn last_group(&self) -> usize {
         match &self.engine {
-            Engine::Linear(regex) => regex.captures_len() - 1,
+            Engine::Linear(regex, _) => regex.captures_len() - 1,
             Engine::Backtracking(regex, _) => regex.captures_len() - 1,
         }
     }
 
     fn group_named(&self, name: &str) -> Option<usize> {
         match &self.engine {
-            Engine::Linear(regex) => regex.group_info().to_index(PatternID::ZERO, name),
+            Engine::Linear(regex, _) => regex.group_info().to_index(PatternID::ZERO, name),
             Engine::Backtracking(regex, _) => regex.capture_names().position(|n| n == Some(name)),
         }
     }
@@ -88,9 +93,15 @@ impl Regex {
         text: &str,
         last_group: usize,
     ) -> impl Iterator<Item = Result<Groups, String>> {
-        let mut next_start = Some(0);
+        let (mut next_start, mut searches) = (Some(0), Searches::default());
         std::iter::from_fn(move || {
-            let found = self.find(text, next_start.take()?, last_group).transpose()?;
+            let start = next_start.take()?;
+            if let Engine::Linear(_, gauge) = &self.engine
+                && let Err(spent) = gauge.charge(&mut searches, text, start)
+            {
+                return Some(Err(spent));
+            }
+            let found = self.find(text, start, last_group).transpose()?;
             next_start = found.as_ref().ok().map(Groups::whole).and_then(|whole| {
                 let skipped = || text[whole.end..].chars().next().map(char::len_utf8);
                 Some(whole.end + if whole.is_empty() { skipped()? } else { 0 })
@@ -126,7 +137,7 @@ impl Regex {
         };
         let mut groups = Groups(smallvec![None; 2 * (last_group + 1)]);
         match engine {
-            Engine::Linear(regex) => {
+            Engine::Linear(regex, _) => {
                 let input = Input::new(text).range(start..);
                 Ok(regex.search_slots(&input, &mut groups.0).map(|_| groups))
             }
@@ -160,16 +171,24 @@ impl Engine {
     fn compile(source: &str, exact_dollar: bool) -> Result<(Self, bool), String> {
         let invalid = |cause: String| format!("`{source}` is not a regular expression: {cause}");
         let translation = translate(source, exact_dollar).map_err(invalid)?;
+        // A pattern that comes from a column is compiled for each row.
+        budget::spend(source.len() * COMPILE_STEPS_PER_BYTE)?;
         let engine = if translation.backtracks {
             let built = backtracking(&translation.pattern, BACKTRACK_LIMITS[0]);
             Self::Backtracking(built.map_err(invalid)?, Box::default())
         } else {
-            Self::Linear(meta::Regex::new(&translation.pattern).map_err(|error| {
+            let built = meta::Regex::new(&translation.pattern);
+            let bytes = built
+                .as_ref()
+                .map_or_else(|it| it.size_limit().unwrap_or(0), meta::Regex::memory_usage);
+            budget::charge(bytes * COMPILE_STEPS_PER_BYTE / BYTES_PER_STEP);
+            let regex = built.map_err(|error| {
                 // The lines before the last quote the translation, which the user never wrote.
                 let cause =
                     error.syntax_error().map_or("it is too big".into(), ToString::to_string);
                 invalid(cause.rsplit("error: ").next().unwrap_or_default().to_owned())
-            })?)
+            })?;
+            Self::Linear(regex, Box::new(Gauge::new(translation.pattern)))
         };
         Ok((engine, translation.has_dollar))
     }

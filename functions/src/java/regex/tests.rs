@@ -43,7 +43,7 @@ fn a_replacement_takes_as_many_digits_as_name_a_group() {
 
 #[test]
 fn only_look_around_and_its_kin_backtrack() {
-    let is_linear = |pattern| matches!(Regex::prepare(pattern).unwrap().engine, Engine::Linear(_));
+    let is_linear = |pattern| matches!(Regex::prepare(pattern).unwrap().engine, Engine::Linear(..));
     assert!(is_linear(r"(?:^|&)id=(\w*)\b$"));
     assert!(!is_linear("a(?=b)"));
 }
