@@ -140,3 +140,13 @@ fn a_failed_query_stops_every_worker_with_one_line() {
     let error = sandbox.run("run app.sql -i s.csv --discard --workers 3").failure(1);
     assert_mentions(error.lines().last().unwrap(), &["query CTAS_SUMS failed"]);
 }
+
+#[test]
+fn a_null_group_is_not_rejected_again_when_its_time_to_live_ends() {
+    let sql = "CREATE STREAM s (k STRING, at BIGINT) WITH (TIMESTAMP = 'at');
+        CREATE TABLE o WITH (TTL = '1 SECOND') AS SELECT k, COUNT(*) AS n FROM s GROUP BY k;";
+    let sandbox =
+        sandbox(sql, &[("s.jsonl", "{\"k\":null,\"at\":1}\n{\"k\":\"a\",\"at\":5000}\n")]);
+    sandbox.run("run app.sql -i s.jsonl --discard --dead-letter dead").success();
+    assert_eq!(fields(&sandbox.read("dead"), &["/line", "/cause"]), ["1 null-key"]);
+}

@@ -84,6 +84,13 @@ fn narrow<'s>(site: &Site<'s, '_>, step: &Aggregate, input: &Edge<'s>) -> Render
     narrowed.batches = site.map(&input.batches, move |batch: Batch| {
         let batch = batch.select(&kept);
         let batch = if expires_keys { batch } else { without_null_values(batch) };
+        // The expiry of a group that was never let in is no record to reject.
+        let batch = match null_keys(&batch, &required).filter(|_| expires_keys) {
+            Some(nulls) => {
+                batch.clone().retain(|row| nulls.is_valid(row) || batch.flags_at(row).weight() != 0)
+            }
+            None => batch,
+        };
         let Some(nulls) = null_keys(&batch, &required) else { return batch };
         reporter.screen(batch, RejectCause::NullKey, |row| {
             nulls.is_null(row).then(|| "a GROUP BY value is NULL".to_owned())
