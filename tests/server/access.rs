@@ -55,9 +55,11 @@ fn secrets_are_neither_answered_nor_logged() {
     server.stop();
     assert!(!sandbox.read("server.log").contains("sesame"));
 
-    sandbox.write("users", "ada open sesame\n");
-    let complaint = sandbox.run("serve --listen 127.0.0.1:0 --users users").failure(1);
-    assert!(complaint.contains("line 1") && !complaint.contains("sesame"), "{complaint}");
+    for line in ["ada open sesame\n", "ada:open sesame \n"] {
+        sandbox.write("users", line);
+        let complaint = sandbox.run("serve --listen 127.0.0.1:0 --users users").failure(1);
+        assert!(complaint.contains("line 1") && !complaint.contains("sesame"), "{complaint}");
+    }
 }
 
 #[test]

@@ -19,6 +19,8 @@ impl Users {
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
         let entries = lines.filter(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'));
         let login = |(number, line): (usize, &str)| match line.split_once(':') {
+            // Nobody can see it there, so the login would fail for no reason that shows.
+            _ if line.trim() != line => Err(format!("line {number} starts or ends with a space")),
             Some((name, password)) if !name.is_empty() && !password.is_empty() => {
                 Ok(digest(&SHA256, line.as_bytes()))
             }
