@@ -18,7 +18,7 @@ impl Execution<'_> {
         let found = id.text.parse().ok().and_then(|id| self.environment.schema_by_id(id));
         let found = found.ok_or_else(|| {
             id.error(format!("is {}, and no schema is registered with that id", id.text))
-                .with_help("`--topics` names a file of topics and their schemas")
+                .with_help("schemas come from `--schema-registry`, or from the `--topics` file")
         })?;
         in_language_of(format, found).map_err(|cause| id.error(format!("does not fit: {cause}")))
     }
@@ -46,7 +46,7 @@ impl Execution<'_> {
                 let message =
                     format!("cannot infer the {part} columns of topic '{topic}': {cause}");
                 Diagnostic::error("unknown-schema", span, message)
-                    .with_help("declare the columns, or give the schema in the `--topics` file")
+                    .with_help("declare the columns, or give the schema in the registry or the `--topics` file")
             })?;
             let (role, at) = match part {
                 RecordPart::Key => (ColumnRole::Key, 0),
