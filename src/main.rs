@@ -127,3 +127,31 @@ fn every_command_has_an_example() {
         assert!(help.contains(&format!("millrace {}", command.get_name())), "{command}");
     }
 }
+
+/// Many need a broker, other hosts or files of the reader's, so they cannot simply be run.
+#[cfg(all(feature = "kafka", feature = "server"))]
+#[test]
+fn the_command_lines_of_the_manual_and_the_help_parse() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let paths = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let pages = paths.chain([root.join("README.md")]).flat_map(std::fs::read_to_string);
+    let blocks = |page: String| {
+        let opened = page.split("```sh\n").skip(1);
+        Vec::from_iter(opened.map(|block| block.split("```").next().unwrap().replace("\\\n", "")))
+    };
+    let command = CommandLine::command();
+    let helps = command.get_subcommands().filter_map(|it| Some(it.get_after_help()?.to_string()));
+    let text = pages.flat_map(blocks).chain(helps).collect::<Vec<_>>().join("\n");
+    let mut count = 0;
+    for line in text.lines() {
+        let words = line.split_whitespace().skip_while(|word| *word != "millrace");
+        let words: Vec<_> =
+            words.take_while(|it| !it.starts_with(['#', '&', '<', '>', '|'])).collect();
+        if words.len() > 1 {
+            let refusal = CommandLine::try_parse_from(words).err();
+            assert!(refusal.is_none(), "{line}\n{}", refusal.unwrap());
+            count += 1;
+        }
+    }
+    assert!(count > 40, "only {count} commands were found");
+}
