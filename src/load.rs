@@ -17,18 +17,32 @@ pub(crate) struct Sources {
     /// A plan directory, or SQL files to read in order as one script
     #[arg(required = true, value_name = "DIR|SQL")]
     paths: Vec<PathBuf>,
-    /// Set a property, as if the script began with SET
-    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
-    properties: Vec<(String, String)>,
-    /// Give ${NAME} a value, as if the script began with DEFINE
-    #[arg(long = "define", short = 'd', value_name = "NAME=VALUE", value_parser = assignment)]
-    variables: Vec<(String, String)>,
-    /// A JSON file that stands in for the broker and the schema registry
-    #[arg(long, value_name = "FILE")]
-    topics: Option<PathBuf>,
+    #[command(flatten)]
+    compiling: Compiling,
     /// The registry that the command has connected to, if any.
     #[arg(skip)]
     pub(crate) schemas: Option<Arc<dyn SchemaStore>>,
+}
+
+/// What SQL is compiled with.
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct Compiling {
+    /// Set a property, as if the script began with SET
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
+    pub(crate) properties: Vec<(String, String)>,
+    /// Give ${NAME} a value, as if the script began with DEFINE
+    #[arg(long = "define", short = 'd', value_name = "NAME=VALUE", value_parser = assignment)]
+    pub(crate) variables: Vec<(String, String)>,
+    /// A JSON file that stands in for the broker and the schema registry
+    #[arg(long, value_name = "FILE")]
+    pub(crate) topics: Option<PathBuf>,
+}
+
+impl Compiling {
+    pub(crate) fn options(&self, runs_selects: bool) -> Options {
+        let Self { properties, variables, .. } = self.clone();
+        Options { properties, variables, runs_selects }
+    }
 }
 
 /// A valid application.
@@ -40,13 +54,8 @@ pub(crate) struct Loaded {
 }
 
 impl Sources {
-    pub(crate) fn new(
-        paths: Vec<PathBuf>,
-        properties: Vec<(String, String)>,
-        variables: Vec<(String, String)>,
-        topics: Option<PathBuf>,
-    ) -> Self {
-        Self { paths, properties, variables, topics, schemas: None }
+    pub(crate) fn new(paths: Vec<PathBuf>, compiling: Compiling) -> Self {
+        Self { paths, compiling, schemas: None }
     }
 
     /// Reads the plans or compiles the SQL, and prints what the compiler has to say.
@@ -57,7 +66,7 @@ impl Sources {
             let message = format!("{name} is a directory: give one plan directory, or SQL files");
             return Err(Error::Usage(message));
         }
-        if !self.properties.is_empty() || !self.variables.is_empty() {
+        if !self.compiling.properties.is_empty() || !self.compiling.variables.is_empty() {
             let message = format!("{name} is compiled already: give --set and --define to compile");
             return Err(Error::Usage(message));
         }
@@ -76,7 +85,7 @@ impl Sources {
 
     /// The paths that the user named, which no output may overwrite.
     pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.paths.iter().chain(&self.topics)
+        self.paths.iter().chain(&self.compiling.topics)
     }
 
     fn directory(&self) -> Option<&Path> {
@@ -87,8 +96,7 @@ impl Sources {
         let files = self.paths.iter().map(|path| read_sql_file(path));
         let files = files.collect::<Result<Vec<_>, _>>().map_err(Error::Failed)?;
         let topics = self.topics()?;
-        let (properties, variables) = (self.properties.clone(), self.variables.clone());
-        let options = Options { properties, variables, runs_selects };
+        let options = self.compiling.options(runs_selects);
         let environment = FileEnvironment::new(&topics);
         let compiled = millrace_compiler::compile(&files, &options, &environment);
         if let Some(failure) = environment.failure() {
@@ -105,7 +113,7 @@ impl Sources {
     }
 
     fn topics(&self) -> Result<Topics, Error> {
-        match (&self.topics, &self.schemas) {
+        match (&self.compiling.topics, &self.schemas) {
             (None, Some(schemas)) => Ok(Topics::with_schemas(schemas.clone())),
             (path, _) => read_topics(path.as_deref()),
         }

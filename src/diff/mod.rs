@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use millrace_engine::Binding;
 use millrace_plans::upgrade::{Comparison, Consent};
 
-use self::side::Compiling;
 use crate::error::Error;
+use crate::load::Compiling;
 use crate::messages::Messages;
 use crate::run::binding;
 
@@ -68,7 +68,8 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
 /// Prints the comparison, and gives what a deployment must be allowed.
 fn compare(arguments: &Arguments, messages: Messages) -> Result<Consent, Error> {
     let Arguments { old, new, compiling, .. } = arguments;
-    let (old, new) = (compiling.load(old, new, messages)?, compiling.load(new, old, messages)?);
+    let (old, new) =
+        (side::load(compiling, old, new, messages)?, side::load(compiling, new, old, messages)?);
     let comparison = Comparison::new(&old.application, &new.application).map_err(Error::failed)?;
     let has_input = !arguments.input.is_empty() || arguments.records.is_some();
     let rows = has_input.then(|| rows::compare([&old, &new], arguments, messages)).transpose()?;

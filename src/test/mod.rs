@@ -17,12 +17,14 @@ use millrace_plans::explain::printable;
 use self::find::{Body, Test};
 use self::records::RecordFiles;
 use crate::error::Error;
-use crate::load::{assignment, read_topics};
+use crate::load::{Compiling, read_topics};
 use crate::messages::Messages;
 
 /// Run tests: ASSERT scripts, or statements with their input and expected output
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
+// `-d` is the second half of `-td` here.
+#[command(mut_arg("variables", |define| define.short(None)))]
 pub(crate) struct Arguments {
     /// Test files, or folders to search for them [default: the current folder]
     #[arg(value_name = "PATH")]
@@ -42,15 +44,8 @@ pub(crate) struct Arguments {
 /// What every test starts from.
 #[derive(clap::Args)]
 struct Setting {
-    /// Set a property, as if each test began with SET
-    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
-    properties: Vec<(String, String)>,
-    /// Give ${NAME} a value, as if each test began with DEFINE
-    #[arg(long = "define", value_name = "NAME=VALUE", value_parser = assignment)]
-    variables: Vec<(String, String)>,
-    /// A JSON file that stands in for the broker and the schema registry
-    #[arg(long, value_name = "FILE")]
-    topics: Option<PathBuf>,
+    #[command(flatten)]
+    compiling: Compiling,
     /// Where a test keeps its data while it runs (also -tf) [default: the system's]
     #[arg(long, short_alias = 'f', value_name = "DIR")]
     temp_folder: Option<PathBuf>,
@@ -89,7 +84,7 @@ pub(crate) fn run(arguments: Arguments, messages: Messages) -> Result<(), Error>
     for test in &tests {
         let start = Instant::now();
         // Tests register schemas, so none may see the topics of another.
-        let topics = read_topics(arguments.setting.topics.as_deref())?;
+        let topics = read_topics(arguments.setting.compiling.topics.as_deref())?;
         let outcome = match &test.body {
             Body::Script(script) => runner::run(script, &arguments.setting, topics),
             Body::Records(files) => records::run(files, &arguments.setting, &topics),

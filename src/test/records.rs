@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
-use millrace_compiler::{Diagnostic, Options, Span, SqlFile};
+use millrace_compiler::{Diagnostic, Span, SqlFile};
 use millrace_connectors::{Envelope, Topics};
 use millrace_engine::{FileEnvironment, Job, RunOptions, Summary, read_sql_file, run_on_envelopes};
 use millrace_plans::{Application, ColumnRole, Format, FormatName, Source, SourceColumn, SqlType};
@@ -52,8 +52,7 @@ fn application(path: &Path, setting: &Setting, topics: &Topics) -> Result<Applic
         return read_plans(path).map_err(Failure::unplaced);
     }
     let files = [read_sql_file(path).map_err(Failure::unplaced)?];
-    let (properties, variables) = (setting.properties.clone(), setting.variables.clone());
-    let options = Options { properties, variables, runs_selects: false };
+    let options = setting.compiling.options(false);
     let mut compiled = millrace_compiler::compile(&files, &options, &FileEnvironment::new(topics));
     compiled.diagnostics.retain(Diagnostic::is_error);
     if compiled.has_errors() {

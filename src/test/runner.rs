@@ -17,6 +17,7 @@ use millrace_engine::{Emit, FileEnvironment, read_sql_file};
 use super::rows::Unread;
 use super::script::Script;
 use super::{ASSERTION, Failure, Setting};
+use crate::load::Compiling;
 use millrace_engine::read_plans;
 
 /// How deeply RUN SCRIPT may nest, which is what stops a script that runs itself.
@@ -34,11 +35,12 @@ pub(super) fn run(script: &Script, setting: &Setting, topics: Topics) -> Result<
         Failure::unplaced(format!("cannot make a folder in {}: {error}", parent.display()))
     })?;
     let mut client = Session::default();
-    let mut remarks = setting.properties.iter().filter_map(|(name, value)| client.set(name, value));
+    let Compiling { properties, variables, .. } = &setting.compiling;
+    let mut remarks = properties.iter().filter_map(|(name, value)| client.set(name, value));
     if let Some(error) = remarks.find(Diagnostic::is_error) {
         return Err(Failure { diagnostics: vec![error], files: Vec::new() });
     }
-    setting.variables.iter().for_each(|(name, value)| client.define(name, value));
+    variables.iter().for_each(|(name, value)| client.define(name, value));
     let config = Config {
         topics,
         emit: Emit::EveryChange,
