@@ -37,7 +37,7 @@ mod watch;
 mod worker;
 mod writer;
 
-pub use checkpoint::{Checkpoint, Store, StoreError, resident_bytes};
+pub use checkpoint::{Checkpoint, Store, StoreError};
 pub use error::RunError;
 pub use input::{Binding, Bookmark, InputPath, Inputs};
 pub use job::{Job, Sink};

@@ -70,11 +70,6 @@ impl StoreError {
     }
 }
 
-/// The memory that the process holds, if the system tells.
-pub fn resident_bytes() -> Option<u64> {
-    memory_stats::memory_stats().map(|memory| memory.physical_mem as u64)
-}
-
 /// Makes the names in `directory` last through a loss of power.
 pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
     // Windows cannot open a directory as a file, and journals its names anyway.

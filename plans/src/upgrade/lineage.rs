@@ -30,19 +30,19 @@ pub(super) struct Meaning {
     /// What the rows are made from. It changes with no condition or expression.
     pub origin: Term,
     /// Where their timestamps come from.
-    time: Term,
+    pub time: Term,
     /// What the step's state is organised by, each with its name in a message.
     pub layout: Vec<(&'static str, Term)>,
 }
 
 impl Meaning {
-    fn value(&self, column: &str) -> Term {
+    pub(super) fn value(&self, column: &str) -> Term {
         let found = find_column(&self.output.columns, column);
         // A call's arguments are checked only when they are prepared, so this may name nothing.
         found.map_or(self.rows, |(index, _)| self.values[index])
     }
 
-    fn values_of(&self, columns: &[String]) -> Vec<Term> {
+    pub(super) fn values_of(&self, columns: &[String]) -> Vec<Term> {
         columns.iter().map(|column| self.value(column)).collect()
     }
 
@@ -186,101 +186,6 @@ impl Terms {
         Meaning { output: output.clone(), values, rows: origin, origin, time, layout }
     }
 
-    /// Empty for a step that holds nothing.
-    fn layout(
-        &mut self,
-        version: &Version,
-        step: &Step,
-        inputs: &[&Meaning],
-    ) -> Vec<(&'static str, Term)> {
-        let input = inputs[0];
-        let time = ("the event time of its input", input.time);
-        let mut layout = match &step.op {
-            Op::DropLate { .. } => vec![time],
-            Op::Expire(Expire { key, .. }) => vec![("its key", self.of_key(key, input)), time],
-            Op::Upsert(Upsert { key }) => vec![("the table's key", self.of_key(key, input))],
-            Op::Arrange(Arrange { key, nulls_match, expiry }) => {
-                let mut readers =
-                    version.query.steps.iter().filter(|it| it.inputs.contains(&step.name));
-                let is_windowed = readers.any(|reader| matches!(reader.op, Op::WindowJoin(_)));
-                let expiry = self.of_expiry(expiry.as_ref(), input);
-                vec![
-                    ("the join key", self.term(nulls_match, input.values_of(key))),
-                    ("how long it holds a row", self.term(is_windowed, [expiry])),
-                ]
-            }
-            Op::WindowJoin(join) => vec![
-                ("the kind of join", self.term((join.kind, join.pad_at_once), [])),
-                (time.0, self.term("join", inputs.iter().map(|input| input.time))),
-            ],
-            Op::Join(Join { kind, timestamp, left_primary_key, .. }) => {
-                let key = input.values_of(left_primary_key.as_deref().unwrap_or_default());
-                vec![("the kind of join", self.term((kind, timestamp), key))]
-            }
-            Op::Aggregate(aggregate) => {
-                let rules = (aggregate.reject_null_groups, aggregate.keep_empty_groups);
-                let window = aggregate.window.map(|window| (window.bounds, window.emit_final));
-                let mut layout = vec![
-                    ("its GROUP BY", self.of_key(&aggregate.group, input)),
-                    ("its rule for NULL and empty groups", self.term(rules, [])),
-                    ("its window", self.term(window, [])),
-                ];
-                layout.extend(window.map(|_| time));
-                layout
-            }
-            Op::Running(running) => {
-                vec![("its PARTITION BY", self.of_key(&running.partition, input))]
-            }
-            Op::TopN(top) => {
-                let directions = top.order.iter().map(|key| (key.descending, key.nulls_first));
-                let order = (Vec::from_iter(directions), top.ranking, top.ties);
-                let columns = top.order.iter().map(|key| input.value(&key.column));
-                vec![
-                    ("its PARTITION BY", self.of_key(&top.partition, input)),
-                    ("its ORDER BY", self.term(order, columns)),
-                    ("its limit", self.term((top.offset, top.limit, top.leaders_only), [])),
-                    ("how long it holds a row", self.of_expiry(top.expiry.as_ref(), input)),
-                ]
-            }
-            Op::Distinct | Op::Identify { .. } => Vec::new(),
-            Op::Recurse(recurse) => {
-                vec![("the recursive term", self.of_body(version, step, recurse, inputs))]
-            }
-            _ => return Vec::new(),
-        };
-        let shapes: Vec<_> = inputs.iter().map(|input| input.output.shape).collect();
-        let origins = inputs.iter().map(|input| input.origin);
-        layout.insert(0, ("what it reads", self.term(shapes, origins)));
-        layout
-    }
-
-    fn of_body(
-        &mut self,
-        version: &Version,
-        step: &Step,
-        recurse: &Recurse,
-        inputs: &[&Meaning],
-    ) -> Term {
-        let outputs: Vec<_> = inputs.iter().map(|input| &input.output).collect();
-        let outputs = recurse.body_outputs(step, &outputs).unwrap_or_default();
-        // The inputs are compared on their own, so here each stands only for its place.
-        let mut known = HashMap::new();
-        let outer = step.inputs.iter().zip(inputs).chain([(&step.name, &inputs[0])]);
-        for (place, (name, &input)) in outer.enumerate() {
-            let rows = self.term(place, []);
-            let values = (0..input.values.len()).map(|at| self.term(at, [rows])).collect();
-            known.insert(name, Meaning { rows, values, ..input.clone() });
-        }
-        let mut result = Vec::new();
-        for (inner, output) in recurse.body.iter().zip(&outputs) {
-            let inputs: Vec<_> = inner.inputs.iter().map(|name| &known[name]).collect();
-            let meaning = self.of_step(version, inner, &inputs, output);
-            result = [&meaning.values[..], &[meaning.rows]].concat();
-            known.insert(&inner.name, meaning);
-        }
-        self.term(recurse.distinct, result)
-    }
-
     /// A left column stays what it was, so that a lookup may come or go before other state.
     fn of_join(&mut self, columns: &[JoinColumn], sides: &[&Meaning], key: &[Term]) -> Vec<Term> {
         let value = |column: &JoinColumn| {
@@ -300,15 +205,6 @@ impl Terms {
         self.term(accumulator_kind(call, &input.output.columns), parts)
     }
 
-    fn of_key(&mut self, key: &[String], input: &Meaning) -> Term {
-        self.term("key", input.values_of(key))
-    }
-
-    fn of_expiry(&mut self, expiry: Option<&Expiry>, input: &Meaning) -> Term {
-        let parts = expiry.into_iter().flat_map(|it| [input.value(&it.column), input.time]);
-        self.term(expiry.map(|expiry| expiry.after_ms), parts)
-    }
-
     fn of_expr(&mut self, expr: &Expr, input: &Meaning) -> Term {
         if let Expr::Column(name) = expr {
             return input.value(name);
@@ -319,7 +215,11 @@ impl Terms {
         self.term(shell, parts)
     }
 
-    fn term(&mut self, label: impl Debug, parts: impl IntoIterator<Item = Term>) -> Term {
+    pub(super) fn term(
+        &mut self,
+        label: impl Debug,
+        parts: impl IntoIterator<Item = Term>,
+    ) -> Term {
         let key = (format!("{label:?}"), Vec::from_iter(parts));
         *self.known.entry(key).or_insert_with_key(|(_, parts)| {
             self.parts.push(parts.clone());

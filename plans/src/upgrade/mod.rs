@@ -5,6 +5,8 @@
 
 mod application;
 mod contents;
+mod durations;
+mod layout;
 mod lineage;
 mod schema;
 mod statement;

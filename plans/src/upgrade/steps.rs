@@ -10,8 +10,8 @@ use std::mem::discriminant;
 
 use super::contents::{self, Side};
 use super::lineage::{Meaning, Terms, inputs_of};
-use super::{Carry, StateVerdict, Upgrade, Verdict, Version};
-use crate::explain::{duration, name};
+use super::{Carry, StateVerdict, Upgrade, Verdict, Version, durations};
+use crate::explain::name;
 use crate::*;
 
 pub(super) fn compare(old: &Version, new: &Version) -> Result<Upgrade, StepError> {
@@ -172,7 +172,7 @@ impl Matching<'_> {
             _ => Fit::default(),
         };
         fit.reasons.extend(history.map(str::to_owned));
-        fit.reasons.extend(durations(&before.step.op, &after.step.op)?);
+        fit.reasons.extend(durations::compare(&before.step.op, &after.step.op)?);
         Ok(fit)
     }
 
@@ -308,36 +308,5 @@ impl Matching<'_> {
                  passed only the old conditions is not deleted",
             ),
         })
-    }
-}
-
-/// Checks the lengths of time in two steps of one kind, and says what a change means.
-fn durations(old: &Op, new: &Op) -> Result<Option<String>, String> {
-    match (old, new) {
-        (
-            Op::Aggregate(Aggregate { window: Some(old), .. }),
-            Op::Aggregate(Aggregate { window: Some(new), .. }),
-        ) if old.grace_ms != new.grace_ms => match new.grace_ms < old.grace_ms {
-            true if new.emit_final => Err("a shorter grace would close windows unwritten".into()),
-            true => Ok(Some(format!("open windows get a grace of {}", duration(new.grace_ms)))),
-            false => Err("a longer grace would reopen windows that it has forgotten".into()),
-        },
-        (Op::WindowJoin(old), Op::WindowJoin(new)) => {
-            let [had, has] = [old, new].map(|it| [it.before_ms, it.after_ms, it.grace_ms]);
-            let held_for = |times: [i64; 3]| times.into_iter().fold(0, i64::saturating_add);
-            if had == has {
-                Ok(None)
-            } else if held_for(has) > held_for(had) {
-                Err("a longer WITHIN or grace needs rows that it has forgotten".into())
-            } else if new.kind != JoinKind::Inner && !new.pad_at_once {
-                Err("another WITHIN or grace changes which rows are unmatched".into())
-            } else {
-                Ok(Some("later rows match within the new window".into()))
-            }
-        }
-        (Op::Expire(old), Op::Expire(new)) if old.ttl_ms != new.ttl_ms => {
-            Ok(Some("a key keeps its deadline until its next row".into()))
-        }
-        _ => Ok(None),
     }
 }
