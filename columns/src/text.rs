@@ -73,7 +73,7 @@ pub fn write_double(value: f64, out: &mut String) {
     } else if value.is_infinite() {
         out.push_str(if value > 0.0 { "Infinity" } else { "-Infinity" });
     } else if value == 0.0 || (1e-3..1e7).contains(&value.abs()) {
-        out.push_str(ryu::Buffer::new().format_finite(value));
+        out.push_str(zmij::Buffer::new().format_finite(value));
     } else {
         let mut text = format!("{value:E}");
         if !text.contains('.') {
@@ -136,7 +136,7 @@ fn write_day(days: i64, out: &mut String) {
 
 /// Writes milliseconds since midnight as `13:05:09`, or `13:05` on the minute. Like ksqlDB, it
 /// leaves out the fraction.
-pub fn write_time(millis: i32, out: &mut String) {
+pub(crate) fn write_time(millis: i32, out: &mut String) {
     let seconds = i64::from(millis).rem_euclid(MILLIS_PER_DAY) / 1000;
     let _ = write!(out, "{:02}:{:02}", seconds / 3600, seconds / 60 % 60);
     if seconds % 60 != 0 {
