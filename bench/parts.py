@@ -5,9 +5,11 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from statistics import harmonic_mean
 from xml.etree import ElementTree
 
 import flink_peer
@@ -38,6 +40,8 @@ PARTS = [
 ]
 
 SCALING_RUNS = 5
+# These also run as a process on each core. They share nothing, so that is the most that cores give.
+CONTROL_QUERIES = ["q0", "q5", "q8", "q12", "q13"]
 EXAMPLE_RUNS = 10
 BUILD = "millrace build "
 
@@ -137,18 +141,24 @@ class Parts:
         """The wall time of the whole process, on one core and on all, in turns."""
         cores = sorted(os.sched_getaffinity(0))
 
-        def seconds(workers: int) -> float:
-            command = self.run_command(query, self.lab.data(), workers)
-            os.sched_setaffinity(0, cores[:workers])
-            try:
-                return measure(
-                    [*command, "--emit", "batched", "--discard"]
-                ).wall_seconds
-            finally:
-                os.sched_setaffinity(0, cores)
+        def seconds(own: list[int]) -> float:
+            # This pins the calling thread, and so the process that it starts.
+            os.sched_setaffinity(0, own)
+            command = self.run_command(query, self.lab.data(), len(own))
+            return measure([*command, "--emit", "batched", "--discard"]).wall_seconds
 
-        turns = range(SCALING_RUNS)
-        return least({"one": seconds(1), "all": seconds(len(cores))} for _ in turns)
+        def side_by_side(*shares: list[int]) -> float:
+            with ThreadPoolExecutor(len(shares)) as threads:
+                return harmonic_mean(list(threads.map(seconds, shares)))
+
+        ways = {"one": [cores[:1]], "all": [cores]}
+        if query in CONTROL_QUERIES:
+            ways["apart"] = [[core] for core in cores]
+        self.lab.data()
+        return least(
+            {way: side_by_side(*shares) for way, shares in ways.items()}
+            for _ in range(SCALING_RUNS)
+        )
 
     def kafka(self) -> None:
         # The other parts do without Kafka's client.

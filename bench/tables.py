@@ -185,6 +185,8 @@ def growth(results: Results) -> str:
 
 def scaling(results: Results) -> str:
     cores = results.setup["cores"]
+    runs = results.get("scaling").items()
+    apart = {q: cores * it["one"] / it["apart"] for q, it in runs if "apart" in it}
     return by_query(
         [
             (
@@ -194,6 +196,7 @@ def scaling(results: Results) -> str:
             ),
             (f"{cores} on {cores}", figure(results, "scaling", "all"), "{:.2f}"),
             ("Speed-up", speed_ups(results), "{:.2f}x"),
+            (f"That of {cores} separate runs", apart, "{:.2f}x"),
         ]
     )
 
