@@ -10,7 +10,12 @@ use super::rows::{self, RowDecoder};
 use super::{FileError, Input, JSON_EXTENSIONS, split_name};
 use crate::MAX_RECORD_BYTES;
 
-pub(super) const CHUNK_BYTES: usize = 1 << 20;
+/// A run holds a fixed number of chunks, so larger ones cost memory. Smaller ones cost CPU, since
+/// each ends an epoch.
+const CHUNK_BYTES: usize = 512 << 10;
+
+/// How much of its start shows a file's layout and conventions.
+pub(super) const LAYOUT_BYTES: usize = 1 << 20;
 
 /// How much of its start tells a file from another.
 const HEAD_BYTES: usize = 64 << 10;
@@ -191,7 +196,7 @@ impl FileReader {
 
     /// Reads until `decide` can tell something from the file's head and whether that is all of it.
     fn read_until<T>(&mut self, decide: impl Fn(&[u8], bool) -> Option<T>) -> Result<T, FileError> {
-        let mut limit = CHUNK_BYTES;
+        let mut limit = LAYOUT_BYTES;
         loop {
             if let Some(decision) = decide(&self.pending, self.ended) {
                 return Ok(decision);

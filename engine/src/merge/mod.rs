@@ -24,9 +24,9 @@ use crate::checkpoint::progress::{Place, Progress};
 use crate::input::{Feed, Precedence, RawChunk};
 use crate::signal::{Signal, lock};
 
-/// How many epochs may be in the dataflows at once, for each worker. With fewer, workers would
-/// wait for one another. With more, a long run comes to hold half as much memory again as a short one.
-const EPOCHS_IN_FLIGHT: usize = 2;
+/// How many epochs may be in the dataflows at once, for each worker. An epoch needs several turns
+/// of every worker, so with fewer they wait for one another. With more, memory only grows.
+const EPOCHS_IN_FLIGHT: usize = 4;
 
 pub(crate) struct Merger<'a> {
     feeds: &'a [Feed],

@@ -8,7 +8,7 @@ use millrace_plans::{Column, SqlType};
 use super::values::is_value;
 use crate::file::csv::{DELIMITERS, Header, MAX_TITLE_LINES, Search};
 use crate::file::framing::{Framing, starts_json};
-use crate::file::reader::CHUNK_BYTES;
+use crate::file::reader::LAYOUT_BYTES;
 use crate::json::loose;
 use crate::scalar::excerpt;
 use crate::separated::{self, Syntax};
@@ -23,7 +23,7 @@ pub(super) fn search(head: &[u8], ended: bool) -> Option<Search> {
     if lines.first().map_or(ended, |first| starts_json(first)) {
         return Some(Search::Json);
     }
-    if !ended && lines.len() < LINES && (head.len() < CHUNK_BYTES || lines.len() < 2) {
+    if !ended && lines.len() < LINES && (head.len() < LAYOUT_BYTES || lines.len() < 2) {
         return None;
     }
     let tables = DELIMITERS.map(|delimiter| table(head, ended, delimiter));

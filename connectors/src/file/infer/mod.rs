@@ -13,7 +13,7 @@ use millrace_plans::{Column, SqlType};
 use self::objects::Fields;
 use self::values::Seen;
 use super::csv::Header;
-use super::reader::CHUNK_BYTES;
+use super::reader::LAYOUT_BYTES;
 use super::{FileError, FileReader, Input};
 use crate::scalar::utf8;
 
@@ -97,7 +97,7 @@ impl Inferred {
         while self.records < most
             && let Some(chunk) = reader.next_chunk()?
         {
-            let room = (CHUNK_BYTES as u64).saturating_sub(chunk.byte_range().start) as usize;
+            let room = (LAYOUT_BYTES as u64).saturating_sub(chunk.byte_range().start) as usize;
             head.extend_from_slice(&chunk.bytes[..chunk.bytes.len().min(room)]);
             head_is_all &= chunk.bytes.len() < room;
             let mut fields = Vec::new();
