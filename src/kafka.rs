@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use millrace_kafka::{Patience, ReadOnlyRegistry, Registry, Settings};
+use millrace_kafka::{KafkaError, Patience, ReadOnlyRegistry, Registry, Settings};
 
 use crate::error::Error;
 use crate::load::Sources;
@@ -53,7 +53,10 @@ impl Connections {
         if file.is_none() && url.is_none() && brokers.is_none() {
             return Ok(None);
         }
-        let settings = Settings::load(file, brokers, url).map_err(Error::failed)?;
+        let settings = Settings::load(file, brokers, url).map_err(|error| match error {
+            KafkaError::Unsupported(message) => Error::Unsupported(message),
+            other => Error::failed(other),
+        })?;
         let patience = Patience::new(settings.timeout(), move |it| messages.warning("kafka", it));
         let registry = Registry::new(&settings, &patience).map_err(Error::failed)?.map(Arc::new);
         Ok(Some(Services { settings, patience, registry }))

@@ -1,7 +1,4 @@
 //! Puts a key where Java's producer does, so that topics stay co-partitioned with everyone else's.
-//!
-//! librdkafka can do this too, but only for a whole key. Kafka Streams places a windowed key by
-//! the part before its window.
 
 /// The partition of `key` in a topic that has `count` of them.
 pub fn partition_of(key: &[u8], count: u32) -> i32 {

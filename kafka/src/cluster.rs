@@ -14,6 +14,7 @@ use rdkafka::metadata::MetadataTopic;
 
 use crate::client::{self, Consumer, REQUEST_TIMEOUT, Witness};
 use crate::offsets::{from_list, to_list};
+use crate::tuning::Tuning;
 use crate::{KafkaError, Partition, Patience, Settings};
 
 /// How often readers and writers look for new partitions, unless the user sets this property.
@@ -23,6 +24,7 @@ const REFRESH: (&str, Duration) = ("topic.metadata.refresh.interval.ms", Duratio
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) settings: Arc<Settings>,
+    pub(crate) tuning: Tuning,
     pub(crate) patience: Arc<Patience>,
     /// It reads no records, so its requests never queue behind a fetch that is waiting for some.
     probe: Arc<Consumer>,
@@ -86,7 +88,8 @@ impl Cluster {
             return Err(KafkaError::Settings(message.into()));
         }
         let probe = Arc::new(client::create(settings, &[("isolation.level", isolation)])?);
-        Ok(Self { settings: Arc::new(settings.clone()), patience: patience.clone(), probe })
+        let tuning = Tuning::of(settings)?;
+        Ok(Self { settings: Arc::new(settings.clone()), tuning, patience: patience.clone(), probe })
     }
 
     /// All the topics that the user may see.

@@ -8,6 +8,9 @@ pub enum KafkaError {
     /// The settings are wrong in themselves.
     #[error("{0}")]
     Settings(String),
+    /// The settings ask for something that is not built.
+    #[error("{0}")]
+    Unsupported(String),
     /// A service does not answer, and may later.
     #[error("{0}")]
     Unavailable(String),

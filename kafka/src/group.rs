@@ -3,7 +3,7 @@
 //! Each offset carries the id of the checkpoint that it belongs to. Committed in the transaction
 //! of that checkpoint's output, this is the one record of which output the world has seen.
 
-use rdkafka::consumer::{CommitMode, Consumer as _, ConsumerGroupMetadata};
+use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
@@ -17,7 +17,7 @@ const MARK: &str = "millrace checkpoint ";
 /// A consumer group.
 pub struct Group {
     cluster: Cluster,
-    id: String,
+    pub(crate) id: String,
     consumer: Consumer,
 }
 
@@ -64,10 +64,6 @@ impl Group {
         self.ask("commit", || self.consumer.commit(&commit.to_list()?, CommitMode::Sync))
     }
 
-    pub(crate) fn metadata(&self) -> ConsumerGroupMetadata {
-        self.consumer.group_metadata().expect("the consumer has a group id")
-    }
-
     fn ask<T>(&self, verb: &str, request: impl Fn() -> KafkaResult<T>) -> Result<T, KafkaError> {
         let doing = format!("{verb} the offsets of group `{}`", self.id);
         let explain = |error| client::explain(&self.consumer, &doing, &error);
@@ -76,10 +72,14 @@ impl Group {
 }
 
 impl Commit {
-    pub(crate) fn to_list(&self) -> KafkaResult<TopicPartitionList> {
+    /// The metadata of each offset.
+    pub(crate) fn mark(&self) -> Option<String> {
+        self.checkpoint.map(|checkpoint| format!("{MARK}{checkpoint}"))
+    }
+
+    fn to_list(&self) -> KafkaResult<TopicPartitionList> {
         let list = to_list(self.offsets.iter().map(|(at, &offset)| (at, Offset::Offset(offset))))?;
-        if let Some(checkpoint) = self.checkpoint {
-            let mark = format!("{MARK}{checkpoint}");
+        if let Some(mark) = self.mark() {
             list.elements().iter_mut().for_each(|element| element.set_metadata(&mark));
         }
         Ok(list)

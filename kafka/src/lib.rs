@@ -6,6 +6,7 @@
 //! Every call blocks, and all of them meet an outage in one way: they try again for as long as
 //! their [`Patience`] lasts.
 
+mod batch;
 mod client;
 mod cluster;
 mod error;
@@ -15,6 +16,10 @@ mod patience;
 mod reader;
 mod registry;
 mod settings;
+#[cfg(test)]
+mod tests;
+mod tuning;
+mod wire;
 mod writer;
 
 pub use cluster::{Cleanup, Cluster, NewTopic};

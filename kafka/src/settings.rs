@@ -11,7 +11,7 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use toml::{Table, Value};
 
-use crate::KafkaError;
+use crate::{KafkaError, tuning};
 
 pub(crate) const BROKERS: &str = "bootstrap.servers";
 
@@ -77,6 +77,7 @@ impl Settings {
                 .map_or(Ok(()), |value| settings.set(name, value))
                 .map_err(KafkaError::Settings)?;
         }
+        tuning::refuse_unsupported(&settings)?;
         Ok(settings)
     }
 
@@ -206,13 +207,14 @@ mod tests {
 
     #[test]
     fn keys_may_be_dotted_or_quoted_and_variables_win() {
-        let text = "[kafka]\nbootstrap.servers = 'a:1'\n'linger.ms' = 20\nsasl.username = 'ann'";
+        let text =
+            "[kafka]\nbootstrap.servers = 'a:1'\n'socket.timeout.ms' = 20\nsasl.username = 'ann'";
         let mut settings = parse(text).unwrap();
         settings.read_variable("MILLRACE_KAFKA_SASL_USERNAME", "bo").unwrap();
         settings.read_variable("MILLRACE_SCHEMA_REGISTRY_CA_FILE", "ca.pem").unwrap();
         settings.read_variable("PATH", "/bin").unwrap();
         assert_eq!(settings.brokers(), Some("a:1"));
-        assert_eq!(settings.duration("linger.ms"), Some(Duration::from_millis(20)));
+        assert_eq!(settings.duration("socket.timeout.ms"), Some(Duration::from_millis(20)));
         assert_eq!(settings.properties["sasl.username"], "bo");
         assert_eq!(settings.registry.ca_file.as_deref(), Some("ca.pem"));
     }

@@ -10,8 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import (
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.admin._config import ConfigResource
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
@@ -50,10 +56,11 @@ def free_ports(count: int) -> int:
 
 
 class Broker:
-    def __init__(self, directory: Path, port: int) -> None:
+    def __init__(self, directory: Path, port: int, *others: int) -> None:
+        """`others` are the ports of other brokers, for clients to turn to."""
         self.directory = directory
         self.port = port
-        self.address = f"127.0.0.1:{port}"
+        self.address = ",".join(f"127.0.0.1:{it}" for it in (port, *others))
         self.secure_address = f"127.0.0.1:{port + 1}"
         self.settings: dict[str, Any] = {
             "bootstrap.servers": self.address,
@@ -68,8 +75,10 @@ class Broker:
     def stop(self) -> None:
         subprocess.run([SCRIPT, "stop", self.directory], check=True)
 
-    def create(self, topic: str, partitions: int = 1) -> None:
-        self.admin.create_topics([NewTopic(topic, partitions)])[topic].result(TIMEOUT)
+    def create(self, topic: str, partitions: int = 1, **settings: Any) -> None:
+        config = {name.replace("_", "."): str(it) for name, it in settings.items()}
+        new = NewTopic(topic, partitions, config=config)
+        self.admin.create_topics([new])[topic].result(TIMEOUT)
 
     def grow(self, topic: str, partitions: int) -> None:
         request = NewPartitions(topic, partitions)
@@ -81,9 +90,16 @@ class Broker:
         for deletion in deletions.values():
             deletion.result(TIMEOUT)
 
+    def topics(self) -> Any:
+        """In short tries, since one that picks a dead broker waits out its time."""
+        for _ in range(TIMEOUT // 2):
+            with suppress(KafkaException):
+                return self.admin.list_topics(timeout=2).topics
+        raise AssertionError("no broker answers")
+
     def partition_count(self, topic: str) -> int:
         """Zero if there is no such topic."""
-        found = self.admin.list_topics(timeout=TIMEOUT).topics.get(topic)
+        found = self.topics().get(topic)
         return len(found.partitions) if found else 0
 
     def config(self, topic: str, name: str) -> str:
@@ -132,6 +148,12 @@ class Broker:
             records.append(Record(message.key(), message.value(), *place, headers))
         consumer.close()
         return sorted(records, key=lambda record: record.partition)
+
+    def end(self, topic: str) -> int:
+        """Where partition 0 ends, with the records of open transactions."""
+        partition = TopicPartition(topic, 0)
+        answers = self.admin.list_offsets({partition: OffsetSpec.latest()})
+        return int(answers[partition].result(TIMEOUT).offset)
 
     def committed(self, group: str, topic: str) -> list[int]:
         """The group's offset in each partition."""

@@ -92,3 +92,9 @@ def test_a_wrong_property_is_named_without_its_value(app: Application) -> None:
     app.define(SQL)
     app.variables["MILLRACE_KAFKA_SASL_PASWORD"] = "hunter2"
     assert "hunter2" not in app.start().fails("`sasl.pasword`").messages()
+
+
+def test_a_property_that_would_have_no_effect_is_refused(app: Application) -> None:
+    app.define(SQL)
+    app.variables["MILLRACE_KAFKA_LINGER_MS"] = "5"
+    app.start().fails("`linger.ms` is not supported")

@@ -22,22 +22,17 @@ def numbers(records: list[Record]) -> list[int]:
     return [record.json()["N"] for record in records]
 
 
-def java_partitions(keys: list[bytes], count: int) -> list[int]:
+def run_java(source: str, *arguments: str, lines: str = "") -> str:
     class_path = subprocess.check_output([SCRIPT, "fetch"], text=True).strip()
-    source = SCRIPT.with_name("Placement.java")
-    command = [
-        "java",
-        "-XX:TieredStopAtLevel=1",
-        "-cp",
-        class_path,
-        str(source),
-        str(count),
-    ]
+    java = ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path]
+    command = [*java, str(SCRIPT.with_name(source)), *arguments]
+    return subprocess.check_output(command, input=lines, text=True)
+
+
+def java_partitions(keys: list[bytes], count: int) -> list[int]:
     lines = "".join(f"{key.hex()}\n" for key in keys)
-    return [
-        int(line)
-        for line in subprocess.check_output(command, input=lines, text=True).split()
-    ]
+    printed = run_java("Placement.java", str(count), lines=lines)
+    return [int(line) for line in printed.split()]
 
 
 def test_keys_have_ksqldbs_bytes_and_javas_partitions(app: Application) -> None:
@@ -129,16 +124,33 @@ def test_only_committed_records_are_read_and_markers_are_no_lag(
     process.wait_until(lambda: numbers(app.read("out")) == [0, 2, 4])
 
 
-def test_every_compression_is_read(app: Application) -> None:
+def test_every_compression_is_read_and_written(app: Application) -> None:
+    """Java's client and librdkafka frame some of them differently."""
+    codecs, topic = ["none", "gzip", "snappy", "lz4", "zstd"], app.topic("input")
     app.define(COPY, input=1)
-    for start, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
-        records = [row("k" * 100, n=100 * start + n) for n in range(100)]
-        app.broker.send(
-            app.topic("input"), records, app.broker.producer(compression_type=codec)
-        )
-    app.variables["MILLRACE_KAFKA_COMPRESSION_TYPE"] = "zstd"
+    run_java("Compressed.java", app.broker.address, topic, "1000", *codecs)
+    for start, codec in enumerate(codecs, len(codecs)):
+        records = [row("k" * 100, n=1000 * start + n) for n in range(1000)]
+        app.broker.send(topic, records, app.broker.producer(compression_type=codec))
+        app.variables["MILLRACE_KAFKA_COMPRESSION_TYPE"] = codec
+        app.run()
+    assert numbers(app.read("out")) == list(range(10_000))
+
+
+def test_the_time_may_be_the_brokers_or_zero(app: Application) -> None:
+    app.define(COPY)
+    app.broker.create(app.topic("input"), message_timestamp_type="LogAppendTime")
+    app.send("input", row("k", 5, n=0), row("k", 9, n=1))
     app.run()
-    assert numbers(app.read("out")) == list(range(400))
+    times = [record.timestamp for record in app.read("input")]
+    assert [record.timestamp for record in app.read("out")] == times != [5, 9]
+
+    timed = COPY.replace("'JSON'", "'JSON', TIMESTAMP='n'").replace("n INT", "n BIGINT")
+    app.define(timed.replace("@out", "@timed"))
+    app.millrace(
+        "run", "app.sql", "--kafka", app.broker.address, "--stop-at-end"
+    ).succeeds()
+    assert [record.timestamp for record in app.read("timed")] == [0, 1]
 
 
 @pytest.mark.parametrize("time_column", [False, True])
@@ -156,7 +168,6 @@ def test_a_backlog_is_merged_by_event_time(app: Application, time_column: bool) 
     ]
     app.send("input", *sorted(records, key=lambda record: record.partition))
     # Each partition needs many fetches, and runs dry while the others have records at hand.
-    app.variables["MILLRACE_KAFKA_QUEUED_MIN_MESSAGES"] = "1"
     app.variables["MILLRACE_KAFKA_MAX_PARTITION_FETCH_BYTES"] = "1000"
     app.run()
     assert numbers(app.read("out")) == list(times)

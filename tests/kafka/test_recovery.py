@@ -34,6 +34,7 @@ SHOP = """
 """
 USERS = [f"user{number}" for number in range(20)]
 ORDERS_PER_ROUND = 500
+SLOW = 2000
 
 
 def click(app: Application, times: int = 1) -> None:
@@ -141,16 +142,18 @@ def test_a_checkpoint_restores_on_other_worker_counts(app: Application) -> None:
 
 
 def start_a_slow_transaction(app: Application) -> Process:
-    """Returns when the transaction for a second click has begun, and has a second to go."""
+    """Gives a process that is paused inside a transaction that counts on to `SLOW`."""
     app.define(COUNT, clicks=1)
     click(app)
     app.run()
-    app.variables["MILLRACE_KAFKA_LINGER_MS"] = "1500"
-    app.variables["MILLRACE_KAFKA_TRANSACTION_TIMEOUT_MS"] = "5000"
-    click(app)
+    app.variables["MILLRACE_KAFKA_BATCH_NUM_MESSAGES"] = "1"
+    app.variables["MILLRACE_KAFKA_TRANSACTION_TIMEOUT_MS"] = "15000"
+    click(app, SLOW - 1)
+    before = app.broker.end(app.topic("counts"))
     process = app.start()
-    process.wait_until(lambda: any(app.directory.glob("data/*/*.staged")), pause=0.01)
-    time.sleep(0.5)
+    process.wait_until(lambda: app.broker.end(app.topic("counts")) > before, pause=0.01)
+    process.child.send_signal(signal.SIGSTOP)
+    assert app.broker.end(app.topic("counts")) < SLOW
     return process
 
 
@@ -162,12 +165,13 @@ def test_a_broker_restart_is_waited_out(
     other.processes = app.processes
     other.variables["MILLRACE_KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS"] = "500"
     other.define(COUNT, clicks=1)
-    click(other, 2)
+    click(other, SLOW)
     runs = [(other, other.start("--guarantee", "at-least-once"))]
-    wait_for_count(*runs[0], 2)
+    wait_for_count(*runs[0], SLOW)
     runs.append((app, start_a_slow_transaction(app)))
     app.broker.stop()
     try:
+        runs[1][1].child.send_signal(signal.SIGCONT)
         other.variables["MILLRACE_CONNECT_TIMEOUT_MS"] = "0"
         other.start("--dry-run").fails("Connection refused")
         for _, process in runs:
@@ -176,19 +180,34 @@ def test_a_broker_restart_is_waited_out(
         app.broker.start()
     for each, process in runs:
         click(each)
-        wait_for_count(each, process, 3)
+        wait_for_count(each, process, SLOW + 1)
         process.terminate()
-        assert counts(each) == [1, 2, 3]
+        assert counts(each) == list(range(1, SLOW + 2))
 
 
 def test_a_transaction_that_times_out_is_sent_again(app: Application) -> None:
     process = start_a_slow_transaction(app)
-    process.child.send_signal(signal.SIGSTOP)
-    time.sleep(8)
+    time.sleep(1)
+    # The broker's abort is the next record.
+    end = app.broker.end(app.topic("counts"))
+    process.wait_until(lambda: app.broker.end(app.topic("counts")) > end)
     process.child.send_signal(signal.SIGCONT)
     click(app)
-    wait_for_count(app, process, 3)
-    assert counts(app) == [1, 2, 3]
+    wait_for_count(app, process, SLOW + 1)
+    assert counts(app) == list(range(1, SLOW + 2))
+
+
+def test_a_copy_that_wakes_inside_its_transaction_does_not_disturb_its_successor(
+    app: Application,
+) -> None:
+    first = start_a_slow_transaction(app)
+    shutil.copytree(app.directory / "data", app.directory / "copy")
+    second = app.start(data="copy")
+    second.wait_for_message("resuming")
+    first.child.send_signal(signal.SIGCONT)
+    first.fails("fenced off")
+    wait_for_count(app, second, SLOW)
+    assert counts(app) == list(range(1, SLOW + 1))
 
 
 def test_a_second_copy_fences_off_the_first(app: Application) -> None:

@@ -148,7 +148,6 @@ impl<'a> Deployment<'a> {
             stops_at_end: self.options.stops_at_end,
             limit: None,
             skips_lost_offsets: self.options.skips_lost_offsets,
-            group: self.id,
         };
         let history = history::of(self.cluster.clone(), options.clone());
         let mut inputs = match self.processes {

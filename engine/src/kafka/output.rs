@@ -85,16 +85,12 @@ struct SinkTopics {
 
 impl Destination for SinkTopics {
     fn write(&mut self, rows: &[u8]) -> Result<(), RunError> {
-        Ok(self.writer.write(rows)?)
-    }
-
-    /// The producer sends by itself within milliseconds.
-    fn flush(&mut self) -> Result<(), RunError> {
+        self.writer.write(rows);
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<(), RunError> {
-        Ok(self.writer.drain()?)
+    fn flush(&mut self) -> Result<(), RunError> {
+        Ok(self.writer.flush()?)
     }
 
     fn id(&self) -> Option<&str> {
@@ -123,7 +119,7 @@ impl Destination for SinkTopics {
     }
 
     fn prepare(&mut self) -> Result<Prepared, RunError> {
-        self.writer.drain()?;
+        self.writer.flush()?;
         Ok(Prepared { mark: Some(self.application_id.as_str().into()), sync: None })
     }
 

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use millrace_connectors::{Header, RecordRef};
 
+use crate::batch::Stored;
+
 /// Consecutive records of one partition.
 #[derive(Default)]
 pub struct Block {
     partition: i32,
     entries: Vec<Entry>,
-    /// Each record's key, and then its value.
+    /// The batches that the records came in, decompressed. They have less than 4 GiB.
     bytes: Vec<u8>,
     headers: Vec<Header>,
 }
@@ -18,33 +20,48 @@ pub struct Block {
 struct Entry {
     offset: i64,
     timestamp: i64,
-    start: usize,
-    key_len: u32,
-    value_len: u32,
+    key: Range<u32>,
+    value: Range<u32>,
     headers: Range<u32>,
 }
 
-/// The length that stands for null. Kafka's own lengths have 31 bits.
-const NULL: u32 = u32::MAX;
+/// The place that stands for null.
+const NULL: Range<u32> = u32::MAX..u32::MAX;
 
 impl Block {
-    /// Makes room for `records` with `bytes` of keys and values in all.
-    pub(super) fn reserve(&mut self, records: usize, bytes: usize) {
-        self.entries.reserve_exact(records);
-        self.bytes.reserve_exact(bytes);
+    /// An empty one, with room for so many bytes.
+    pub(super) fn new(partition: i32, bytes: usize) -> Self {
+        Self { partition, bytes: Vec::with_capacity(bytes), ..Self::default() }
     }
 
-    pub(super) fn push(&mut self, record: RecordRef) {
-        let (start, first_header) = (self.bytes.len(), self.headers.len() as u32);
-        let [key_len, value_len] = [record.key, record.value].map(|part| {
-            self.bytes.extend_from_slice(part.unwrap_or_default());
-            part.map_or(NULL, |bytes| bytes.len() as u32)
-        });
-        self.headers.extend_from_slice(record.headers);
-        let RecordRef { partition, offset, timestamp, .. } = record;
-        let headers = first_header..self.headers.len() as u32;
-        self.entries.push(Entry { offset, timestamp, start, key_len, value_len, headers });
-        self.partition = partition;
+    /// Adds the records of `batch` whose offsets are `wanted`.
+    pub(super) fn append(&mut self, batch: &Stored, wanted: Range<i64>) -> Result<(), String> {
+        let Self { entries, bytes, headers, .. } = self;
+        let place =
+            |part: Option<Range<usize>>| part.map_or(NULL, |it| it.start as u32..it.end as u32);
+        batch.unpack(bytes, |bytes, record| {
+            if !wanted.contains(&record.offset) {
+                return;
+            }
+            let first_header = headers.len() as u32;
+            for (name, value) in record.headers {
+                // A name that is not UTF-8 is mended, as Java's client does.
+                let key = String::from_utf8_lossy(&bytes[name]).into_owned();
+                headers.push(Header { key, value: value.map(|value| bytes[value].to_vec()) });
+            }
+            entries.push(Entry {
+                offset: record.offset,
+                timestamp: record.timestamp,
+                key: place(record.key),
+                value: place(record.value),
+                headers: first_header..headers.len() as u32,
+            });
+        })
+    }
+
+    /// The bytes that it holds.
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len()
     }
 
     pub(super) fn len(&self) -> usize {
@@ -57,11 +74,9 @@ impl Block {
 
     #[inline]
     pub(super) fn get(&self, index: usize) -> RecordRef<'_> {
-        let &Entry { offset, timestamp, start, key_len, value_len, ref headers } =
-            &self.entries[index];
-        let part = |start: usize, len| (len != NULL).then(|| &self.bytes[start..][..len as usize]);
-        let key = part(start, key_len);
-        let value = part(start + key.map_or(0, <[u8]>::len), value_len);
+        let &Entry { offset, timestamp, ref key, ref value, ref headers } = &self.entries[index];
+        let part = |place: &Range<u32>| self.bytes.get(place.start as usize..place.end as usize);
+        let (key, value) = (part(key), part(value));
         let headers = &self.headers[headers.start as usize..headers.end as usize];
         RecordRef { key, value, headers, timestamp, partition: self.partition, offset }
     }
@@ -120,17 +135,53 @@ impl Merged {
     }
 }
 
-#[test]
-fn null_and_empty_stay_apart() {
+#[cfg(test)]
+mod tests {
     use millrace_connectors::Record;
 
-    let headers = vec![Header { key: "trace".into(), value: None }];
-    let records = [
-        Record { key: Some(b"k".into()), offset: 4, ..Record::default() },
-        Record { key: Some(Vec::new()), value: Some(b"v".into()), headers, ..Record::default() },
-        Record { value: Some(Vec::new()), timestamp: 7, ..Record::default() },
-    ];
-    let mut block = Block::default();
-    records.iter().for_each(|record| block.push(record.into()));
-    assert_eq!(Vec::from_iter(block.iter().map(RecordRef::to_record)), records);
+    use super::*;
+    use crate::batch::{Compression, samples};
+
+    fn records() -> [Record; 3] {
+        let headers = vec![Header { key: "trace".into(), value: None }];
+        let record = |offset| Record { offset, timestamp: 9 - offset, ..Record::default() };
+        [
+            Record { key: Some(b"k".into()), ..record(4) },
+            Record { key: Some(Vec::new()), value: Some(vec![7; 200]), headers, ..record(5) },
+            Record { value: Some(Vec::new()), ..record(6) },
+        ]
+    }
+
+    fn read(batch: Vec<u8>, wanted: Range<i64>) -> Result<Vec<Record>, String> {
+        let mut block = Block::default();
+        let batch = Stored::take(&mut batch.into())?.ok_or("it is cut short")?;
+        batch.check_crc()?;
+        block.append(&batch, wanted)?;
+        Ok(block.iter().map(RecordRef::to_record).collect())
+    }
+
+    #[test]
+    fn null_and_empty_stay_apart_in_every_compression() {
+        let records = records();
+        for compression in Compression::ALL {
+            let batch = samples::batch(4, records.iter().map(Into::into), compression, None);
+            assert_eq!(read(batch.clone(), 0..9).unwrap(), records);
+            assert_eq!(read(batch, 5..6).unwrap(), records[1..2]);
+        }
+    }
+
+    #[test]
+    fn damage_is_found_by_the_checksum_and_never_panics_behind_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for compression in Compression::ALL {
+            let batch = samples::batch(4, records().iter().map(Into::into), compression, None);
+            for _ in 0..500 {
+                let mut damaged = batch.clone();
+                damaged[random.usize(21..batch.len())] ^= random.u8(1..);
+                assert_eq!(read(damaged.clone(), 0..9), Err("its checksum is wrong".into()));
+                samples::sign(&mut damaged);
+                assert!(read(damaged, 0..9).unwrap_or_default().len() <= 3);
+            }
+        }
+    }
 }

@@ -100,6 +100,7 @@ mod tests {
     use millrace_connectors::RecordRef;
 
     use super::*;
+    use crate::batch::{Compression, Stored, samples};
 
     /// Gives one record at a time, of those that have arrived.
     struct Scripted {
@@ -113,7 +114,9 @@ mod tests {
             self.arrived -= count;
             let mut block = Block::default();
             for timestamp in self.times.drain(..count) {
-                block.push(RecordRef { timestamp, ..RecordRef::default() });
+                let record = RecordRef { timestamp, ..RecordRef::default() };
+                let batch = samples::batch(0, [record], Compression::None, None);
+                block.append(&Stored::take(&mut batch.into()).unwrap().unwrap(), 0..1).unwrap();
             }
             Ok(block)
         }

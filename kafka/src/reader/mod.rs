@@ -1,28 +1,21 @@
 //! Reads all the partitions of some topics as one sequence, in order of event time.
 //!
-//! Each partition has a queue of its own in librdkafka, which stops fetching for a full one. So a
-//! partition that is far ahead in time costs bounded memory while it waits for the others.
+//! A partition is fetched only while little of it is waiting. So one that is far ahead in time
+//! costs bounded memory while it waits for the others.
 
 mod block;
+mod committed;
+mod fetcher;
 mod merge;
-mod native;
 mod partition;
-mod queue;
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use rdkafka::Offset;
-use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
-
 pub use self::block::{Block, Merged};
+use self::fetcher::Fetcher;
 use self::merge::{Lane, Supply, merge};
 use self::partition::PartitionReader;
-use crate::client::{self, Consumer};
-use crate::offsets::to_list;
 use crate::{Cluster, KafkaError, Offsets, Partition};
 
 /// What to read.
@@ -39,8 +32,6 @@ pub struct ReadOptions {
     pub limit: Option<Offsets>,
     /// If records were deleted before they were read, warn and go on.
     pub skips_lost_offsets: bool,
-    /// The id of a consumer group that the user may describe. It is neither joined nor changed.
-    pub group: String,
 }
 
 /// A reader of committed records.
@@ -49,16 +40,14 @@ pub struct Reader {
     options: ReadOptions,
     /// The numbers of the partitions that it reads.
     range: Range<i32>,
-    consumer: Arc<Consumer>,
+    fetcher: Fetcher,
     /// In the order in which they win ties.
     lanes: Vec<Lane<PartitionReader>>,
-    /// Rings when a queue stops being empty.
-    bell: (SyncSender<()>, Receiver<()>),
     refreshed: Instant,
 }
 
 impl Reader {
-    /// Starts fetching. It fails if a partition no longer has the offset to start at.
+    /// It fails if a partition no longer has the offset to start at.
     pub fn open(cluster: &Cluster, options: ReadOptions) -> Result<Self, KafkaError> {
         Self::open_range(cluster, options, 0..i32::MAX)
     }
@@ -69,25 +58,12 @@ impl Reader {
         options: ReadOptions,
         range: Range<i32>,
     ) -> Result<Self, KafkaError> {
-        let properties = [
-            ("group.id", options.group.as_str()),
-            ("isolation.level", "read_committed"),
-            ("auto.offset.reset", "error"),
-            ("enable.auto.commit", "false"),
-            ("enable.auto.offset.store", "false"),
-            ("enable.partition.eof", "true"),
-            ("check.crcs", "true"),
-            // A partition whose queue has drained waits out both before it is fetched again.
-            ("fetch.wait.max.ms", "100"),
-            ("fetch.queue.backoff.ms", "10"),
-            ("queued.max.messages.kbytes", "4096"),
-        ];
-        let consumer = Arc::new(client::create(&cluster.settings, &properties)?);
+        let fetcher = Fetcher::new(cluster)?;
         let mut partitions = cluster.partitions(&options.topics)?;
         partitions.retain(|partition| range.contains(&partition.index));
-        let (lanes, bell, refreshed) = (Vec::new(), sync_channel(1), Instant::now());
+        let (lanes, refreshed) = (Vec::new(), Instant::now());
         let mut reader =
-            Self { cluster: cluster.clone(), options, range, consumer, lanes, bell, refreshed };
+            Self { cluster: cluster.clone(), options, range, fetcher, lanes, refreshed };
         reader.add(&partitions)?;
         Ok(reader)
     }
@@ -99,10 +75,11 @@ impl Reader {
         timeout: Duration,
         event_times: &mut dyn FnMut(usize, &Block) -> Vec<i64>,
     ) -> Result<Option<Merged>, KafkaError> {
-        self.serve_events()?;
         self.refresh()?;
+        self.fetcher.advance(&mut self.lanes, Duration::ZERO)?;
         let mut records = merge(&mut self.lanes, event_times)?;
-        if records.is_empty() && !self.has_ended() && self.bell.1.recv_timeout(timeout).is_ok() {
+        if records.is_empty() && !self.has_ended() {
+            self.fetcher.advance(&mut self.lanes, timeout)?;
             records = merge(&mut self.lanes, event_times)?;
         }
         Ok((!records.is_empty() || !self.has_ended()).then_some(records))
@@ -131,26 +108,14 @@ impl Reader {
     }
 
     fn add(&mut self, partitions: &[Partition]) -> Result<(), KafkaError> {
-        let mut starts = Offsets::new();
         for (partition, bounds) in self.cluster.bounds(partitions)? {
             let topic = self.options.topics.iter().position(|topic| *topic == partition.topic);
             let topic = topic.expect("only the reader's own topics are asked for");
-            let bell = self.bell.0.clone();
-            let reader = PartitionReader::new(
-                &self.cluster,
-                &self.consumer,
-                &self.options,
-                partition,
-                bounds,
-                bell,
-            )?;
-            starts.insert(reader.partition.clone(), reader.next);
+            let reader = PartitionReader::new(&self.cluster, &self.options, partition, bounds)?;
             self.lanes.push(Lane::new(topic, reader));
         }
         self.lanes.sort_by_key(|lane| (lane.topic, lane.supply.partition.index));
-        to_list(starts.iter().map(|(partition, &start)| (partition, Offset::Offset(start))))
-            .and_then(|list| self.consumer.incremental_assign(&list))
-            .map_err(|error| self.consumer.context().explain("start reading", &error))
+        Ok(())
     }
 
     /// Looks for new partitions. That also tells brokers that are away from topics that are quiet.
@@ -175,17 +140,5 @@ impl Reader {
         }
         self.refreshed = Instant::now();
         if added.is_empty() || self.options.stops_at_end { Ok(()) } else { self.add(&added) }
-    }
-
-    /// Takes the events that concern no one partition. librdkafka mends connections by itself.
-    fn serve_events(&self) -> Result<(), KafkaError> {
-        while let Some(event) = self.consumer.poll(Duration::ZERO) {
-            let error = event.expect_err("each partition is given its queue before it is assigned");
-            // Brokers close idle connections as a matter of course.
-            if error != NativeError::MessageConsumption(Code::BrokerTransportFailure) {
-                self.cluster.patience.tolerate(self.consumer.context().explain("read", &error))?;
-            }
-        }
-        Ok(())
     }
 }

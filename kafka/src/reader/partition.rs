@@ -1,22 +1,24 @@
-//! One partition's end of the consumer: its records, and whether more are due.
+//! One partition: what has been fetched of it, and whether more is due.
 
+use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
 
-use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError as NativeError, RDKafkaErrorCode as Code};
-use rdkafka::{ClientContext, Offset};
+use kafka_protocol::messages::fetch_request::FetchPartition;
+use kafka_protocol::messages::fetch_response::PartitionData;
 
+use super::committed::Committed;
+use super::fetcher::Route;
 use super::merge::Supply;
-use super::queue::{Message, Queue};
-use super::{Block, ReadOptions, native};
-use crate::client::Consumer;
-use crate::offsets::to_list;
+use super::{Block, ReadOptions};
+use crate::batch::Stored;
 use crate::{Cluster, KafkaError, Partition};
+
+/// A block takes no further batch once it has this much.
+const BLOCK_BYTES: usize = 256 << 10;
 
 pub(super) struct PartitionReader {
     pub(super) partition: Partition,
+    pub(super) route: Route,
     /// The offset after those that have been given.
     pub(super) next: i64,
     /// The offset to stop at.
@@ -26,50 +28,118 @@ pub(super) struct PartitionReader {
     /// The partition had reached this offset before it was first fetched. Compaction may have left
     /// nothing that shows so.
     reached: i64,
-    /// The broker had nothing more that is committed, and no record has come since.
-    is_at_end: bool,
+    /// The committed batches that are fetched and not yet given, and their bytes.
+    waiting: VecDeque<Stored>,
+    waiting_bytes: usize,
+    /// The offset after the last batch that was fetched, and that batch's leader epoch or -1.
+    fetched: (i64, i32),
+    /// Where the committed records ended when the broker last said.
+    stable: i64,
+    /// How many times as large the last block was as its batches, rounded up.
+    inflation: usize,
     skips_lost_offsets: bool,
-    queue: Queue,
-    consumer: Arc<Consumer>,
     cluster: Cluster,
 }
 
 impl PartitionReader {
-    /// Gives `partition`, which holds the offsets in `bounds`, a queue that rings `bell`.
+    /// For `partition`, which holds the offsets in `bounds`.
     pub(super) fn new(
         cluster: &Cluster,
-        consumer: &Arc<Consumer>,
         options: &ReadOptions,
         partition: Partition,
         bounds: Range<i64>,
-        bell: SyncSender<()>,
     ) -> Result<Self, KafkaError> {
-        let queue = Queue::open(consumer, &partition, bell);
-        let queue = queue.ok_or_else(|| KafkaError::Refused(format!("cannot read {partition}")))?;
         let limit = options.limit.as_ref().map(|all| all.get(&partition).copied().unwrap_or(0));
+        let next = options.start.get(&partition).copied().unwrap_or(bounds.start);
         let mut reader = Self {
+            partition,
+            route: Route::default(),
+            next,
+            end: options.stops_at_end.then_some(bounds.end),
             limit: limit.unwrap_or(i64::MAX),
             reached: limit.unwrap_or(0),
-            next: options.start.get(&partition).copied().unwrap_or(bounds.start),
-            end: options.stops_at_end.then_some(bounds.end),
-            is_at_end: false,
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            fetched: (next, -1),
+            stable: bounds.end,
+            inflation: 1,
             skips_lost_offsets: options.skips_lost_offsets,
-            partition,
-            queue,
-            consumer: consumer.clone(),
             cluster: cluster.clone(),
         };
         reader.keep_within(&bounds)?;
-        reader.is_at_end = reader.next == bounds.end;
+        reader.next = reader.fetched.0;
         Ok(reader)
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.end.is_some_and(|end| self.is_at_end || self.next >= end)
+        self.end.is_some_and(|end| self.next >= end) || self.is_fetched() && self.waiting.is_empty()
+    }
+
+    /// True if there is an end, and nothing before it is left to fetch. An open transaction is not
+    /// waited for.
+    pub(super) fn is_fetched(&self) -> bool {
+        self.end.is_some_and(|end| self.fetched.0 >= end.min(self.stable))
+    }
+
+    pub(super) fn waiting_bytes(&self) -> usize {
+        self.waiting_bytes
+    }
+
+    /// Its part of a request. With the leader epoch, a broker can tell that our records are gone.
+    pub(super) fn request(&self, has_epoch: bool) -> FetchPartition {
+        FetchPartition::default()
+            .with_partition(self.partition.index)
+            .with_fetch_offset(self.fetched.0)
+            .with_last_fetched_epoch(if has_epoch { self.fetched.1 } else { -1 })
+    }
+
+    /// Takes a broker's answer to [`Self::request`], which has no error.
+    pub(super) fn receive(&mut self, answer: PartitionData) -> Result<(), KafkaError> {
+        let end = answer.diverging_epoch.end_offset;
+        if (0..self.fetched.0).contains(&end) {
+            let (partition, wanted) = (self.partition.clone(), self.fetched.0);
+            return Err(KafkaError::Truncated { partition, wanted, end });
+        }
+        if end >= 0 {
+            // Nothing is missing, and the broker would say the same again.
+            self.fetched.1 = -1;
+            return Ok(());
+        }
+        let mut committed = Committed::new(answer.aborted_transactions.unwrap_or_default());
+        let mut bytes = answer.records.unwrap_or_default();
+        while let Some(batch) = Stored::take(&mut bytes).map_err(self.blame(self.fetched.0))? {
+            if self.cluster.tuning.checks_crcs {
+                batch.check_crc().map_err(self.blame(self.fetched.0))?;
+            }
+            let is_admitted = committed.admits(&batch).map_err(self.blame(self.fetched.0))?;
+            if batch.offsets().end > self.fetched.0 {
+                self.fetched = (batch.offsets().end, batch.leader_epoch());
+                if is_admitted {
+                    self.waiting_bytes += batch.size();
+                    self.waiting.push_back(batch);
+                }
+            }
+        }
+        // A broker that has no transactions may leave the stable offset out.
+        self.stable = match answer.last_stable_offset {
+            stable @ 0.. => stable,
+            _ => answer.high_watermark,
+        };
+        if self.waiting.is_empty() && self.fetched.0 >= answer.high_watermark {
+            self.next = self.next.max(self.reached);
+        }
+        Ok(())
+    }
+
+    /// The broker has called the offset out of range.
+    pub(super) fn recover(&mut self) -> Result<(), KafkaError> {
+        let bounds = self.cluster.bounds(std::slice::from_ref(&self.partition))?;
+        self.fetched.1 = -1;
+        self.keep_within(&bounds[&self.partition].clone())
     }
 
     fn keep_within(&mut self, bounds: &Range<i64>) -> Result<(), KafkaError> {
-        let (partition, wanted) = (self.partition.clone(), self.next);
+        let (partition, wanted) = (self.partition.clone(), self.fetched.0);
         if wanted > bounds.end {
             return Err(KafkaError::Truncated { partition, wanted, end: bounds.end });
         }
@@ -79,97 +149,58 @@ impl PartitionReader {
                 return Err(loss);
             }
             self.cluster.patience.warn(&loss.to_string());
-            self.next = bounds.start;
+            self.fetched.0 = bounds.start;
         }
         Ok(())
-    }
-
-    /// The broker has called the offset out of range, and librdkafka has stopped fetching.
-    fn recover(&mut self) -> Result<(), KafkaError> {
-        self.skip_markers();
-        let bounds = self.cluster.bounds(std::slice::from_ref(&self.partition))?;
-        self.keep_within(&bounds[&self.partition].clone())?;
-        to_list([(&self.partition, Offset::Offset(self.next))])
-            .and_then(|list| {
-                self.consumer.incremental_unassign(&list)?;
-                self.consumer.incremental_assign(&list)
-            })
-            .map_err(|error| self.consumer.context().explain("resume reading", &error))
     }
 
     /// Moves past the transaction markers and aborted records after the last record. Otherwise
     /// they would count as lag, and one day as lost.
-    fn skip_markers(&mut self) {
-        if self.queue.taken.is_empty()
-            && let Some(position) = native::position(&self.consumer, &self.partition)
-        {
-            self.next = self.next.max(position.min(self.end.unwrap_or(self.limit)));
-        }
+    fn skip_markers(&mut self, stop: i64) {
+        let ahead = self.waiting.front().map_or(self.fetched.0, |batch| batch.offsets().start);
+        self.next = self.next.max(ahead.min(stop));
     }
 
-    fn may_give(&self) -> bool {
-        !self.has_ended() && self.next < self.limit
-    }
-
-    /// Adds the record of `message` to `block`, if it has one that is wanted now.
-    fn receive(&mut self, message: Message, block: &mut Block) -> Result<(), KafkaError> {
-        match message.error() {
-            None if self.end.is_some_and(|end| message.offset() >= end) => self.is_at_end = true,
-            None if message.offset() >= self.limit => {
-                self.next = self.limit;
-                self.queue.taken.push_front(message);
-            }
-            None => {
-                (self.next, self.is_at_end) = (message.offset() + 1, false);
-                message.read(|record| block.push(record));
-            }
-            Some((Code::PartitionEOF, _)) => {
-                (self.next, self.is_at_end) = (self.next.max(self.reached), true);
-                self.skip_markers();
-            }
-            Some((Code::AutoOffsetReset, _)) => self.recover()?,
-            Some((code, reason)) => {
-                let (witness, error) =
-                    (self.consumer.context(), NativeError::MessageConsumption(code));
-                witness.error(error.clone(), &reason);
-                let doing = format!("read {}", self.partition);
-                self.cluster.patience.tolerate(witness.explain(&doing, &error))?;
-            }
+    fn blame(&self, offset: i64) -> impl FnOnce(String) -> KafkaError {
+        move |cause| {
+            let place = format!("offset {offset} of {}", self.partition);
+            KafkaError::Refused(format!("cannot read the batch at {place}: {cause}"))
         }
-        Ok(())
     }
 }
 
 impl Supply for PartitionReader {
     fn take(&mut self) -> Result<Block, KafkaError> {
-        let mut block = Block::default();
-        while block.is_empty() && self.may_give() {
-            if self.queue.taken.is_empty() {
-                self.queue.refill();
-            }
-            let taken = &self.queue.taken;
-            if taken.is_empty() {
-                if self.is_lagging() {
-                    self.skip_markers();
-                }
-                break;
-            }
-            block.reserve(taken.len(), taken.iter().map(Message::size).sum());
-            while self.may_give()
-                && let Some(message) = self.queue.taken.pop_front()
-            {
-                self.receive(message, &mut block)?;
+        let stop = self.end.unwrap_or(i64::MAX).min(self.limit);
+        let Some(first) = self.waiting.front().filter(|_| self.next < stop) else {
+            self.skip_markers(stop);
+            return Ok(Block::default());
+        };
+        let room = (self.inflation * self.waiting_bytes).min(2 * BLOCK_BYTES);
+        let mut block = Block::new(self.partition.index, room.max(self.inflation * first.size()));
+        let mut packed = 0;
+        while let Some(batch) = self.waiting.front()
+            && self.next < stop
+            && (block.is_empty() || block.size() < BLOCK_BYTES)
+        {
+            let offsets = batch.offsets();
+            block.append(batch, self.next..stop).map_err(self.blame(offsets.start))?;
+            (self.next, packed) = (self.next.max(offsets.end.min(stop)), packed + batch.size());
+            // A batch that the limit cuts is unpacked again when that moves on.
+            if offsets.end <= stop {
+                self.waiting_bytes -= batch.size();
+                self.waiting.pop_front();
             }
         }
+        self.inflation = block.size().div_ceil(packed).clamp(1, 16);
+        self.skip_markers(stop);
         Ok(block)
     }
 
-    /// The high watermark answers one round trip sooner than the end-of-partition event does.
     fn is_lagging(&self) -> bool {
         if self.limit < i64::MAX {
             return self.next < self.limit;
         }
-        let high = || native::known_high_watermark(&self.consumer, &self.partition);
-        !self.is_at_end && !self.has_ended() && high().is_none_or(|high| self.next < high)
+        !self.has_ended() && (!self.waiting.is_empty() || self.fetched.0 < self.stable)
     }
 }

@@ -1,23 +1,22 @@
 //! Writes records for a caller who waits to hear where they are.
 
+use super::packer::Packer;
 use super::producer::Producer;
 use crate::{Cluster, KafkaError, Offsets};
 
-/// A writer outside any transaction. After an error it may still hold records, so drop it.
-pub struct Appender(Producer);
+/// A writer outside any transaction. After an error, drop it.
+pub struct Appender(Packer, Producer);
 
 impl Appender {
-    /// A record is given up on after the settings' timeout.
+    /// It waits out an outage for as long as the cluster's patience lasts.
     pub fn new(cluster: &Cluster) -> Result<Self, KafkaError> {
-        let timeout = cluster.settings.timeout().as_millis().max(1000).to_string();
-        let own = [("message.timeout.ms", &*timeout), ("linger.ms", "1"), Producer::TRACKING];
-        Producer::new(cluster, &own).map(Self)
+        Ok(Self(Packer::new(cluster), Producer::new(cluster, None)?))
     }
 
     /// Writes what [`super::append_frame`] has packed, and gives the offsets after those records.
     pub fn append(&mut self, frames: &[u8]) -> Result<Offsets, KafkaError> {
-        self.0.send(frames)?;
-        self.0.drain()?;
-        Ok(self.0.take_delivered())
+        let Self(packer, producer) = self;
+        producer.send_plainly(&packer.pack(frames)?)?;
+        Ok(std::mem::take(&mut producer.delivered))
     }
 }

@@ -5,27 +5,25 @@
 
 use millrace_connectors::RecordRef;
 
-/// The length that stands for null.
-const NULL: u32 = u32::MAX;
+use crate::batch::append_body;
+use crate::batch::varint::Cursor;
+
+/// A timestamp, the window's length, and the lengths of the topic and of the body, which follow.
+const HEAD: usize = 8 + 1 + 4 + 4;
 
 /// Appends `record`, for `topic`, to `frames`. The last `window_bytes` of its key do not count
 /// towards its partition.
 pub fn append_frame(frames: &mut Vec<u8>, topic: &str, record: RecordRef, window_bytes: u8) {
-    frames.extend(record.timestamp.to_le_bytes());
-    frames.push(window_bytes);
-    append_field(frames, Some(topic.as_bytes()));
-    append_field(frames, record.key);
-    append_field(frames, record.value);
-    frames.extend((record.headers.len() as u32).to_le_bytes());
-    for header in record.headers {
-        append_field(frames, Some(header.key.as_bytes()));
-        append_field(frames, header.value.as_deref());
-    }
-}
-
-fn append_field(frames: &mut Vec<u8>, field: Option<&[u8]>) {
-    frames.extend(field.map_or(NULL, |bytes| bytes.len() as u32).to_le_bytes());
-    frames.extend_from_slice(field.unwrap_or_default());
+    let (start, mut head) = (frames.len(), [0; HEAD]);
+    head[..8].copy_from_slice(&record.timestamp.to_le_bytes());
+    head[8] = window_bytes;
+    head[9..13].copy_from_slice(&(topic.len() as u32).to_le_bytes());
+    frames.extend_from_slice(&head);
+    frames.extend_from_slice(topic.as_bytes());
+    let body = frames.len();
+    append_body(frames, record);
+    let length = (frames.len() - body) as u32;
+    frames[start + 13..start + HEAD].copy_from_slice(&length.to_le_bytes());
 }
 
 /// One record, unpacked.
@@ -33,10 +31,10 @@ fn append_field(frames: &mut Vec<u8>, field: Option<&[u8]>) {
 pub(super) struct Frame<'a> {
     pub timestamp: i64,
     window_bytes: u8,
-    pub topic: &'a str,
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
-    pub headers: Vec<(&'a str, Option<&'a [u8]>)>,
+    /// It is UTF-8.
+    pub topic: &'a [u8],
+    /// Its key, value and headers, as a batch holds them.
+    pub body: &'a [u8],
 }
 
 impl<'a> Frame<'a> {
@@ -49,20 +47,17 @@ impl<'a> Frame<'a> {
 
     /// The bytes that choose the record's partition.
     pub(super) fn placing_key(&self) -> Option<&'a [u8]> {
-        self.key.map(|key| &key[..key.len().saturating_sub(self.window_bytes.into())])
+        let key = &self.body[Cursor { bytes: self.body, at: 0 }.field()??];
+        Some(&key[..key.len().saturating_sub(self.window_bytes.into())])
     }
 
+    #[inline]
     fn take(rest: &mut &'a [u8]) -> Option<Self> {
-        Some(Self {
-            timestamp: i64::from_le_bytes(take_array(rest)?),
-            window_bytes: u8::from_le_bytes(take_array(rest)?),
-            topic: take_text(rest)?,
-            key: take_field(rest)?,
-            value: take_field(rest)?,
-            headers: (0..u32::from_le_bytes(take_array(rest)?))
-                .map(|_| Some((take_text(rest)?, take_field(rest)?)))
-                .collect::<Option<_>>()?,
-        })
+        let timestamp = i64::from_le_bytes(take_array(rest)?);
+        let window_bytes = u8::from_le_bytes(take_array(rest)?);
+        let [topic, body] = [take_array(rest)?, take_array(rest)?].map(u32::from_le_bytes);
+        let (topic, body) = (rest.split_off(..topic as usize)?, rest.split_off(..body as usize)?);
+        Some(Self { timestamp, window_bytes, topic, body })
     }
 }
 
@@ -70,34 +65,19 @@ fn take_array<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
     rest.split_off(..N)?.try_into().ok()
 }
 
-fn take_field<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
-    match u32::from_le_bytes(take_array(rest)?) {
-        NULL => Some(None),
-        length => rest.split_off(..length as usize).map(Some),
-    }
-}
-
-fn take_text<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
-    str::from_utf8(take_field(rest)??).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use millrace_connectors::{Header, Record};
-
-    use super::*;
-
-    #[test]
-    fn null_and_empty_stay_apart_and_the_window_does_not_place() {
-        let headers = vec![Header { key: "trace".into(), value: None }];
-        let full =
-            Record { key: Some(b"k12345678".into()), headers, timestamp: 7, ..Record::default() };
-        let mut frames = Vec::new();
-        append_frame(&mut frames, "a", (&full).into(), 8);
-        append_frame(&mut frames, "b", RecordRef { value: Some(&[]), ..RecordRef::default() }, 0);
-        let [first, second] = Frame::all(&frames).collect::<Vec<_>>().try_into().unwrap();
-        assert_eq!((first.topic, first.timestamp, first.value), ("a", 7, None));
-        assert_eq!((first.placing_key(), first.headers), (Some(&b"k"[..]), vec![("trace", None)]));
-        assert_eq!((second.topic, second.key, second.value), ("b", None, Some(&[][..])));
-    }
+#[test]
+fn a_null_key_does_not_place_and_nor_does_a_window() {
+    let keyed = RecordRef { key: Some(b"k12345678"), timestamp: 7, ..RecordRef::default() };
+    let mut frames = Vec::new();
+    append_frame(&mut frames, "a", keyed, 8);
+    append_frame(&mut frames, "b", RecordRef { value: Some(&[]), ..RecordRef::default() }, 0);
+    let [first, second] = Frame::all(&frames).collect::<Vec<_>>().try_into().unwrap();
+    assert_eq!(
+        (first.topic, first.timestamp, first.placing_key()),
+        (&b"a"[..], 7, Some(&b"k"[..]))
+    );
+    assert_eq!(
+        (second.topic, second.placing_key(), second.body),
+        (&b"b"[..], None, &[1, 0, 0][..])
+    );
 }

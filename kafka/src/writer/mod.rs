@@ -1,14 +1,17 @@
 //! Writes records to topics, and commits the offsets of the input that they came from.
 
 mod appender;
+mod courier;
 mod frame;
+mod packer;
 mod producer;
 mod transaction;
 
 pub use self::appender::Appender;
 pub use self::frame::append_frame;
+use self::packer::{Batches, Packer};
 use self::producer::Producer;
-use self::transaction::Transactions;
+use self::transaction::Transaction;
 use crate::{Cluster, Commit, Group, KafkaError, Offsets, Partition};
 
 /// What a crash may do to the output.
@@ -20,48 +23,30 @@ pub enum Guarantee {
     AtLeastOnce,
 }
 
-/// The writer of one application. Its id names both the consumer group and the transactions.
+/// The writer of one application. Its id names both the consumer group and the transactions. After
+/// an error, drop it.
 pub struct Writer {
+    guarantee: Guarantee,
     group: Group,
-    channel: Channel,
+    packer: Packer,
+    producer: Producer,
+    /// The frames that have been taken and not sent.
+    unsent: Vec<u8>,
     /// The checkpoint that the group is known to hold.
     checkpoint: Option<u64>,
-}
-
-enum Channel {
-    Transactional { transactions: Transactions, unsent: Vec<u8> },
-    Direct(Producer),
 }
 
 impl Writer {
     /// Connects. For exactly once, that fences off every earlier writer with this `id`.
     pub fn open(cluster: &Cluster, id: &str, guarantee: Guarantee) -> Result<Self, KafkaError> {
-        let channel = match guarantee {
-            Guarantee::ExactlyOnce => {
-                let transactions = Transactions::take_over(cluster, id, false)?;
-                Channel::Transactional { transactions, unsent: Vec::new() }
-            }
-            // No record is given up on, however long the brokers are away.
-            Guarantee::AtLeastOnce => {
-                Channel::Direct(Producer::new(cluster, &[("message.timeout.ms", "0")])?)
-            }
-        };
-        Ok(Self { group: Group::settled(cluster, id)?, channel, checkpoint: None })
-    }
-
-    /// Like [`Self::open`] for exactly once, for a caller of [`Self::take_delivered`].
-    pub fn tracking(cluster: &Cluster, id: &str) -> Result<Self, KafkaError> {
-        let transactions = Transactions::take_over(cluster, id, true)?;
-        let channel = Channel::Transactional { transactions, unsent: Vec::new() };
-        Ok(Self { group: Group::settled(cluster, id)?, channel, checkpoint: None })
+        let producer = Producer::new(cluster, (guarantee == Guarantee::ExactlyOnce).then_some(id))?;
+        let (group, packer) = (Group::settled(cluster, id)?, Packer::new(cluster));
+        Ok(Self { guarantee, group, packer, producer, unsent: Vec::new(), checkpoint: None })
     }
 
     /// The offsets after the records that were committed since the last call.
-    pub fn take_delivered(&self) -> Offsets {
-        match &self.channel {
-            Channel::Transactional { transactions, .. } => transactions.producer.take_delivered(),
-            Channel::Direct(producer) => producer.take_delivered(),
-        }
+    pub fn take_delivered(&mut self) -> Offsets {
+        std::mem::take(&mut self.producer.delivered)
     }
 
     /// The last commit of an earlier writer, for these partitions of the input.
@@ -71,42 +56,40 @@ impl Writer {
         Ok(commit)
     }
 
-    /// Takes records that [`append_frame`] has packed.
-    pub fn write(&mut self, frames: &[u8]) -> Result<(), KafkaError> {
-        match &mut self.channel {
-            Channel::Transactional { unsent, .. } => {
-                unsent.extend_from_slice(frames);
-                Ok(())
-            }
-            Channel::Direct(producer) => producer.send(frames).and(producer.check_deliveries()),
-        }
+    /// Takes records that [`append_frame`] has packed, and keeps them for now.
+    pub fn write(&mut self, frames: &[u8]) {
+        self.unsent.extend_from_slice(frames);
     }
 
-    /// Waits until the brokers have every record that is not kept for a transaction.
-    pub fn drain(&self) -> Result<(), KafkaError> {
-        match &self.channel {
-            Channel::Transactional { .. } => Ok(()),
-            Channel::Direct(producer) => producer.drain(),
+    /// Returns when the brokers have every record that is not kept for a transaction.
+    pub fn flush(&mut self) -> Result<(), KafkaError> {
+        if self.guarantee == Guarantee::ExactlyOnce {
+            return Ok(());
         }
+        let batches = self.pack()?;
+        self.producer.send_plainly(&batches)
     }
 
     /// Makes the records so far durable and visible, and `commit` with them or after them.
     pub fn commit(&mut self, commit: &Commit) -> Result<(), KafkaError> {
-        match &mut self.channel {
-            Channel::Transactional { transactions, unsent } => {
-                let outcome = transactions.commit(unsent, commit, &self.group, self.checkpoint);
-                // The next transaction is likely to need as much room as this one, and no more.
-                let room = 2 * unsent.len();
-                unsent.clear();
-                unsent.shrink_to(room);
-                outcome?;
-            }
-            Channel::Direct(producer) => {
-                producer.drain()?;
-                self.group.commit(commit)?;
-            }
+        if self.guarantee == Guarantee::ExactlyOnce {
+            let batches = &self.pack()?;
+            let Self { producer, group, checkpoint, .. } = self;
+            Transaction { producer, group, previous: *checkpoint, batches, commit }.run()?;
+        } else {
+            self.flush()?;
+            self.group.commit(commit)?;
         }
         self.checkpoint = commit.checkpoint;
         Ok(())
+    }
+
+    fn pack(&mut self) -> Result<Batches, KafkaError> {
+        let batches = self.packer.pack(&self.unsent);
+        // The next records are likely to need as much room as these, and no more.
+        let room = 2 * self.unsent.len();
+        self.unsent.clear();
+        self.unsent.shrink_to(room);
+        batches
     }
 }

@@ -1,201 +1,180 @@
-//! librdkafka's producer, with our placement of keys and with waiting where it would refuse.
+//! An idempotent producer. It numbers the records of each partition, so a broker takes a batch once
+//! however often it is sent.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
 
-use millrace_connectors::partition_of;
-use rdkafka::TopicPartitionList;
-use rdkafka::consumer::ConsumerGroupMetadata;
-use rdkafka::error::{KafkaError as NativeError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest, ProduceResponse};
+use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::frame::Frame;
-use crate::client::{self, REQUEST_TIMEOUT, Witness};
-use crate::{Cluster, KafkaError, Offsets};
+use super::courier::{Courier, Fault, Role};
+use super::packer::Batches;
+use crate::batch::{Identity, Sealed};
+use crate::{Cluster, KafkaError, Offsets, Partition, wire};
 
-/// The `rdkafka` crate's poll always takes its whole timeout, so it gets a short one.
-const POLL: Duration = Duration::from_millis(1);
+const ALL_REPLICAS: i16 = -1;
 
-/// Records without a key go to one partition after another, in runs of this many.
-const KEYLESS_RUN: u64 = 1024;
+/// A request takes the batch of no further partition once it has this much.
+const REQUEST_BYTES: usize = 8 << 20;
+
+/// For each partition, the batches that are yet to be acknowledged. There is at least one.
+type Unsent<'a> = BTreeMap<&'a Partition, &'a [Sealed]>;
 
 pub(super) struct Producer {
-    native: Arc<BaseProducer<Witness>>,
-    /// A call has not returned, so the producer is of no more use for transactions.
-    is_stuck: AtomicBool,
-    cluster: Cluster,
-    targets: BTreeMap<String, Target>,
-    refreshed: Instant,
-}
-
-#[derive(Default)]
-struct Target {
-    partitions: Option<u32>,
-    keyless_records: u64,
+    pub(super) courier: Courier,
+    transactional_id: Option<String>,
+    pub(super) identity: Identity,
+    /// The number of each partition's next record.
+    sequences: BTreeMap<Partition, i32>,
+    /// The offsets after the records that were acknowledged.
+    pub(super) delivered: Offsets,
 }
 
 impl Producer {
-    /// The property that [`Self::take_delivered`] needs. It costs a call for each record.
-    pub(super) const TRACKING: (&str, &str) = ("delivery.report.only.error", "false");
-
-    pub(super) fn new(cluster: &Cluster, own: &[(&str, &str)]) -> Result<Self, KafkaError> {
-        let common = [
-            ("enable.idempotence", "true"),
-            ("compression.type", "lz4"),
-            ("delivery.report.only.error", "true"),
-            ("queue.buffering.max.kbytes", "65536"),
-        ];
-        let native = client::create(&cluster.settings, &[&common, own].concat())?;
-        Ok(Self {
-            native: Arc::new(native),
-            is_stuck: AtomicBool::new(false),
-            cluster: cluster.clone(),
-            targets: BTreeMap::new(),
-            refreshed: Instant::now(),
-        })
+    /// With an id, it fences off whoever held that, and ends any transaction that they left open.
+    pub(super) fn new(cluster: &Cluster, id: Option<&str>) -> Result<Self, KafkaError> {
+        let mut producer = Self {
+            courier: Courier::new(cluster)?,
+            transactional_id: id.map(str::to_owned),
+            identity: Identity { id: -1, epoch: -1 },
+            sequences: BTreeMap::new(),
+            delivered: Offsets::new(),
+        };
+        producer.renew()?;
+        Ok(producer)
     }
 
-    /// Queues the records in `frames`, waiting for room if need be.
-    pub(super) fn send(&mut self, frames: &[u8]) -> Result<(), KafkaError> {
-        if self.refreshed.elapsed() >= self.cluster.refresh_interval() {
-            // A topic that is written no more may have been deleted.
-            self.targets.values_mut().for_each(|target| target.partitions = None);
-            self.refreshed = Instant::now();
-        }
-        for frame in Frame::all(frames) {
-            let partition = self.place(&frame)?;
-            self.queue(&frame, partition)?;
-        }
+    /// Starts over, as [`Self::new`] does.
+    pub(super) fn renew(&mut self) -> Result<(), KafkaError> {
+        let (id, tuning) = (self.transactional_id.as_deref(), self.courier.cluster.tuning);
+        let request = InitProducerIdRequest::default()
+            .with_transactional_id(id.map(|id| wire::text(id).into()))
+            .with_transaction_timeout_ms(tuning.transaction_timeout.as_millis() as i32);
+        let doing = if id.is_some() { "start transactions" } else { "start writing" };
+        let identity = self.courier.persist(doing, |courier| {
+            let answer = match id {
+                Some(id) => courier.ask_coordinator(Role::Transaction, id, &request),
+                None => courier.ask_any(&request),
+            }?;
+            wire::check(answer.error_code)?;
+            Ok(Identity { id: answer.producer_id.0, epoch: answer.producer_epoch })
+        });
+        self.identity = identity.map_err(|fault| self.courier.explain(doing, fault))?;
+        self.sequences.clear();
         Ok(())
     }
 
-    /// Waits until the brokers have answered for every record that is queued.
-    pub(super) fn drain(&self) -> Result<(), KafkaError> {
-        let started = Instant::now();
-        while self.native.in_flight_count() > 0 {
-            self.wait(started);
-        }
-        self.check_deliveries()
-    }
-
-    /// Fails if a record has been given up on since the last call.
-    pub(super) fn check_deliveries(&self) -> Result<(), KafkaError> {
-        self.native.poll(Duration::ZERO);
-        let undelivered = self.native.context().take_undelivered();
-        undelivered.map_or(Ok(()), |(code, topic)| Err(self.explain(&topic, code)))
-    }
-
-    /// The offsets after the records that were delivered since the last call.
-    pub(super) fn take_delivered(&self) -> Offsets {
-        self.native.context().take_delivered()
-    }
-
-    /// Adds offsets to the open transaction. After a broker's restart, librdkafka may overlook this
-    /// call's timeout and never return, so it is made on a thread that can be left behind.
-    pub(super) fn send_offsets(
-        &self,
-        offsets: TopicPartitionList,
-        group: ConsumerGroupMetadata,
-    ) -> KafkaResult<()> {
-        let (native, (done, outcome)) = (self.native.clone(), mpsc::channel());
-        // Without a thread, the channel closes at once.
-        drop(std::thread::Builder::new().spawn(move || {
-            done.send(native.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT))
-        }));
-        outcome.recv_timeout(3 * REQUEST_TIMEOUT).unwrap_or_else(|_| {
-            self.is_stuck.store(true, Ordering::Relaxed);
-            Err(NativeError::Canceled)
-        })
-    }
-
-    pub(super) fn is_stuck(&self) -> bool {
-        self.is_stuck.load(Ordering::Relaxed)
-    }
-
-    fn place(&mut self, frame: &Frame) -> Result<i32, KafkaError> {
-        let target = match self.targets.get_mut(frame.topic) {
-            Some(target) => target,
-            None => self.targets.entry(frame.topic.to_owned()).or_default(),
-        };
-        let partitions = match target.partitions {
-            Some(count) => count,
-            None => *target.partitions.insert(self.cluster.partition_count(frame.topic)?),
-        };
-        if let Some(key) = frame.placing_key() {
-            return Ok(partition_of(key, partitions));
-        }
-        target.keyless_records += 1;
-        Ok((target.keyless_records / KEYLESS_RUN % u64::from(partitions)) as i32)
-    }
-
-    fn queue(&self, frame: &Frame, partition: i32) -> Result<(), KafkaError> {
-        let add = |all: OwnedHeaders, &(key, value)| all.insert(Header::<&[u8]> { key, value });
-        let mut record = BaseRecord {
-            topic: frame.topic,
-            partition: Some(partition),
-            key: frame.key,
-            payload: frame.value,
-            // librdkafka would replace 0 with the time of day, and 1 is closer.
-            timestamp: Some(frame.timestamp.max(1)),
-            headers: (!frame.headers.is_empty())
-                .then(|| frame.headers.iter().fold(OwnedHeaders::new(), add)),
-            delivery_opaque: (),
-        };
-        let mut waiting_since = None;
-        while let Err((error, unsent)) = self.native.send(record) {
-            match client::code_of(&error) {
-                Code::QueueFull => {}
-                // The partition is new, and the producer has not heard of it.
-                Code::UnknownPartition => {
-                    _ = self.native.client().fetch_metadata(Some(frame.topic), REQUEST_TIMEOUT);
+    /// Returns when every replica has `batches`. Outside a transaction, it goes on under a new id
+    /// if a broker has forgotten the old one.
+    pub(super) fn send(&mut self, batches: &Batches) -> Result<(), Fault> {
+        let mut unsent = Unsent::from_iter(batches.iter().map(|(at, all)| (at, &all[..])));
+        let mut is_renewed = false;
+        while let Some((first, _)) = unsent.first_key_value() {
+            let doing = format!("write to topic `{}`", first.topic);
+            let Self { courier, transactional_id, identity, sequences, delivered } = self;
+            let transactional_id = transactional_id.as_deref();
+            let mut round = Round { transactional_id, identity: *identity, sequences, delivered };
+            match courier.persist(&doing, |courier| round.run(courier, &mut unsent)) {
+                Err(Fault::Code(_)) if transactional_id.is_none() && !is_renewed => {
+                    self.renew()?;
+                    is_renewed = true;
                 }
-                code => return Err(self.explain(frame.topic, code)),
+                outcome => outcome?,
             }
-            self.wait(*waiting_since.get_or_insert_with(Instant::now));
-            record = unsent;
         }
         Ok(())
     }
 
-    fn wait(&self, since: Instant) {
-        self.native.poll(POLL);
-        if since.elapsed() > REQUEST_TIMEOUT {
-            let cause = self.native.context().take_trouble();
-            let cause = cause.as_deref().unwrap_or("the brokers are slow to answer");
-            self.cluster.patience.report_outage(&format!("cannot write to Kafka: {cause}"));
-        }
-    }
-
-    fn explain(&self, topic: &str, code: Code) -> KafkaError {
-        let doing = format!("write to topic `{topic}`");
-        let is_about_topic = matches!(
-            code,
-            Code::InvalidMessage
-                | Code::InvalidRecord
-                | Code::InvalidTimestamp
-                | Code::InvalidTopic
-                | Code::MessageBatchTooLarge
-                | Code::MessageSizeTooLarge
-                | Code::TopicAuthorizationFailed
-                | Code::UnknownTopic
-        );
-        match self.native.context().explain(&doing, &NativeError::MessageProduction(code)) {
-            KafkaError::Refused(message) if is_about_topic => {
-                KafkaError::Rejected { topic: topic.to_owned(), message }
-            }
-            other => other,
-        }
+    /// [`Self::send`], outside a transaction.
+    pub(super) fn send_plainly(&mut self, batches: &Batches) -> Result<(), KafkaError> {
+        self.send(batches).map_err(|fault| self.courier.explain("write to Kafka", fault))
     }
 }
 
-impl Deref for Producer {
-    type Target = BaseProducer<Witness>;
+/// Sends the next batch of each partition, to all the brokers at once.
+struct Round<'a> {
+    transactional_id: Option<&'a str>,
+    identity: Identity,
+    sequences: &'a mut BTreeMap<Partition, i32>,
+    delivered: &'a mut Offsets,
+}
 
-    fn deref(&self) -> &Self::Target {
-        &self.native
+impl Round<'_> {
+    fn run(&mut self, courier: &mut Courier, unsent: &mut Unsent) -> Result<(), Fault> {
+        let mut shares = BTreeMap::<i32, (usize, Vec<_>)>::new();
+        for (&partition, &batches) in &*unsent {
+            let (bytes, share) = shares.entry(courier.leader(partition)?).or_default();
+            if *bytes < REQUEST_BYTES {
+                *bytes += batches[0].size();
+                share.push((partition, &batches[0]));
+            }
+        }
+        let timeout = courier.cluster.tuning.request_timeout_ms;
+        let pending = Vec::from_iter(shares.iter().map(|(&broker, (_, share))| {
+            courier.send(broker, &self.request(share).with_timeout_ms(timeout))
+        }));
+        // Every answer is taken in, even after a failure, so that none is left under way.
+        let mut outcome = Ok(());
+        for (pending, (_, share)) in pending.into_iter().zip(shares.values()) {
+            let answer = pending.map_err(Fault::from).and_then(|pending| courier.wait(pending));
+            let answer = match answer {
+                Ok(answer) => answer,
+                Err(fault) => {
+                    outcome = outcome.and(Err(fault));
+                    continue;
+                }
+            };
+            for &(partition, batch) in share {
+                match self.acknowledge(&answer, partition, batch) {
+                    Ok(()) => match &unsent[partition][1..] {
+                        [] => _ = unsent.remove(partition),
+                        rest => _ = unsent.insert(partition, rest),
+                    },
+                    Err(code) => outcome = outcome.and(Err(courier.blame(&partition.topic, code))),
+                }
+            }
+        }
+        outcome
+    }
+
+    fn request(&self, share: &[(&Partition, &Sealed)]) -> ProduceRequest {
+        let topics = share.chunk_by(|(a, _), (b, _)| a.topic == b.topic).map(|batches| {
+            let partitions = batches.iter().map(|&(partition, batch)| {
+                let sequence = self.sequences.get(partition).copied().unwrap_or(0);
+                let bytes = batch.stamp(self.identity, sequence, self.transactional_id.is_some());
+                let data = PartitionProduceData::default().with_index(partition.index);
+                data.with_records(Some(bytes.into()))
+            });
+            TopicProduceData::default()
+                .with_name(wire::topic_name(&batches[0].0.topic))
+                .with_partition_data(partitions.collect())
+        });
+        ProduceRequest::default()
+            .with_transactional_id(self.transactional_id.map(|id| wire::text(id).into()))
+            .with_acks(ALL_REPLICAS)
+            .with_topic_data(topics.collect())
+    }
+
+    fn acknowledge(
+        &mut self,
+        answer: &ProduceResponse,
+        partition: &Partition,
+        batch: &Sealed,
+    ) -> Result<(), Code> {
+        let topics = answer.responses.iter().filter(|it| it.name.as_str() == partition.topic);
+        let mut parts = topics.flat_map(|topic| &topic.partition_responses);
+        let part = parts.find(|part| part.index == partition.index).ok_or(Code::BadMessage)?;
+        match wire::check(part.error_code) {
+            Ok(()) => {
+                let end = part.base_offset.saturating_add(batch.count.into());
+                self.delivered.insert(partition.clone(), end);
+            }
+            // An earlier try got through.
+            Err(Code::DuplicateSequenceNumber) => {}
+            Err(code) => return Err(code),
+        }
+        let sequence = self.sequences.entry(partition.clone()).or_default();
+        *sequence = sequence.wrapping_add(batch.count) & i32::MAX;
+        Ok(())
     }
 }

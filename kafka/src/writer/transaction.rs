@@ -3,137 +3,176 @@
 //! A transaction is given whole, and is open only while it is being sent. So one that the broker
 //! aborts can be sent again, and readers of the topics never wait for a slow checkpoint.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rdkafka::error::{KafkaError as NativeError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::Producer as _;
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::txn_offset_commit_request::{
+    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::{
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, EndTxnRequest, TxnOffsetCommitRequest,
+};
+use rdkafka::error::RDKafkaErrorCode as Code;
 
+use super::courier::{Fault, Role};
+use super::packer::Batches;
 use super::producer::Producer;
-use crate::client::{REQUEST_TIMEOUT, code_of, is_resumable};
-use crate::{Cluster, Commit, Group, KafkaError};
+use crate::{Commit, Group, KafkaError, Partition, wire};
 
-/// librdkafka's default for this property.
-const TRANSACTION_TIMEOUT: (&str, Duration) = ("transaction.timeout.ms", Duration::from_secs(60));
-
-/// The one holder of a transactional id.
-pub(super) struct Transactions {
-    cluster: Cluster,
-    id: String,
-    is_tracking: bool,
-    pub(super) producer: Producer,
+pub(super) struct Transaction<'a> {
+    pub producer: &'a mut Producer,
+    /// Its id is also the producer's.
+    pub group: &'a Group,
+    /// The checkpoint that the group holds before the transaction.
+    pub previous: Option<u64>,
+    pub batches: &'a Batches,
+    pub commit: &'a Commit,
 }
 
-impl Transactions {
-    /// Takes the id from whoever held it, and ends any transaction that they left open.
-    pub(super) fn take_over(
-        cluster: &Cluster,
-        id: &str,
-        is_tracking: bool,
-    ) -> Result<Self, KafkaError> {
-        let mut own = vec![("transactional.id", id)];
-        own.extend(is_tracking.then_some(Producer::TRACKING));
-        let producer = Producer::new(cluster, &own)?;
-        let this = Self { cluster: cluster.clone(), id: id.to_owned(), is_tracking, producer };
-        this.call("start transactions", |producer| producer.init_transactions(REQUEST_TIMEOUT))?;
-        Ok(this)
-    }
-
-    /// Writes `frames`, and commits `commit` to `group`, which holds the checkpoint `previous`.
-    pub(super) fn commit(
-        &mut self,
-        frames: &[u8],
-        commit: &Commit,
-        group: &Group,
-        previous: Option<u64>,
-    ) -> Result<(), KafkaError> {
-        let (name, default) = TRANSACTION_TIMEOUT;
-        let timeout = self.cluster.settings.duration(name).unwrap_or(default);
-        self.cluster.patience.clone().retry(|| {
+impl Transaction<'_> {
+    pub(super) fn run(mut self) -> Result<(), KafkaError> {
+        let cluster = self.producer.courier.cluster.clone();
+        cluster.patience.retry(|| {
             let started = Instant::now();
-            let outcome = (!self.producer.is_stuck()).then(|| self.attempt(frames, commit, group));
-            let error = match outcome {
-                Some(Ok(())) => return Ok(()),
-                Some(Err(error)) if !self.producer.is_stuck() => error,
-                _ => return self.recover(commit, group, previous),
-            };
-            let abort = |producer: &Producer| {
-                _ = producer.drain();
-                producer.abort_transaction(REQUEST_TIMEOUT)
-            };
-            let aborted = self.call("abort a transaction", abort);
-            _ = self.producer.check_deliveries();
-            match aborted {
-                Ok(()) => Err(error),
-                // A broker ends a transaction that outlasts its timeout by fencing the producer.
-                Err(_) if started.elapsed() >= timeout => self.recover(commit, group, previous),
-                Err(fenced @ KafkaError::Fenced(_)) => Err(fenced),
-                Err(_) if matches!(error, KafkaError::Rejected { .. }) => Err(error),
-                Err(_) => Err(KafkaError::Refused(error.to_string())),
-            }
-        })
-    }
-
-    fn attempt(&mut self, frames: &[u8], commit: &Commit, group: &Group) -> Result<(), KafkaError> {
-        self.call("begin a transaction", |producer| producer.begin_transaction())?;
-        let sent = self.producer.send(frames);
-        // Once a record has failed, sending only says that the transaction has, and not why.
-        self.producer.drain()?;
-        sent?;
-        self.call("commit offsets", |producer| {
-            producer.send_offsets(commit.to_list()?, group.metadata())
-        })?;
-        self.call("commit a transaction", |producer| {
-            _ = producer.drain();
-            producer.commit_transaction(REQUEST_TIMEOUT)
-        })
-    }
-
-    /// Takes the id back with a new producer, unless another copy has committed in the meantime.
-    fn recover(
-        &mut self,
-        commit: &Commit,
-        group: &Group,
-        previous: Option<u64>,
-    ) -> Result<(), KafkaError> {
-        let partitions: Vec<_> = commit.offsets.keys().cloned().collect();
-        let is_ours = |held: &Commit| held == commit || held.checkpoint == previous;
-        if is_ours(&Group::new(&self.cluster, &self.id)?.committed(&partitions)?) {
-            *self = Self::take_over(&self.cluster, &self.id, self.is_tracking)?;
-            match group.committed(&partitions)? {
-                held if held == *commit => return Ok(()),
-                held if is_ours(&held) => {
-                    return Err(KafkaError::Unavailable("a transaction has timed out".into()));
+            let code = match self.attempt() {
+                Ok(()) => return Ok(Ok(())),
+                Err(Fault::Code(code)) => code,
+                Err(Fault::Error(error)) => {
+                    // Readers would wait for its timeout. Brokers that are away cannot be told.
+                    if matches!(error, KafkaError::Rejected { .. } | KafkaError::Refused(_)) {
+                        _ = self.end(false);
+                    }
+                    return Ok(Err(error));
                 }
-                _ => {}
+            };
+            // An abort shows whether the id is still ours, and cannot disturb another who holds it.
+            // But a broker also ends a transaction that outlasts its timeout by fencing the producer.
+            match self.end(false) {
+                Err(Fault::Code(Code::ProducerFenced | Code::InvalidProducerEpoch))
+                    if started.elapsed() < cluster.tuning.transaction_timeout =>
+                {
+                    Err(self.fenced())
+                }
+                Err(Fault::Error(error)) => Ok(Err(error)),
+                _ => match self.recover() {
+                    Ok(false) => Err(KafkaError::Unavailable(format!(
+                        "the brokers have aborted a transaction: {code}"
+                    ))),
+                    settled => Ok(settled.map(drop)),
+                },
+            }
+        })?
+    }
+
+    fn attempt(&mut self) -> Result<(), Fault> {
+        if !self.batches.is_empty() {
+            self.add_partitions()?;
+            self.producer.send(self.batches)?;
+        }
+        self.add_offsets()?;
+        self.end(true)
+    }
+
+    /// Takes the id back, unless another copy has committed in the meantime. True if the
+    /// transaction has gone through after all.
+    fn recover(&mut self) -> Result<bool, KafkaError> {
+        let partitions: Vec<_> = self.commit.offsets.keys().cloned().collect();
+        let (commit, previous) = (self.commit, self.previous);
+        // After a week without a commit, the brokers forget both the id and the offsets.
+        let is_ours = |held: &Commit| {
+            held == commit || held.checkpoint == previous || held.offsets.is_empty()
+        };
+        let unsettled = Group::new(&self.producer.courier.cluster, &self.group.id)?;
+        if is_ours(&unsettled.committed(&partitions)?) {
+            self.producer.renew()?;
+            let held = self.group.committed(&partitions)?;
+            if is_ours(&held) {
+                return Ok(held == *commit);
             }
         }
-        Err(KafkaError::Fenced(self.id.clone()))
+        Err(self.fenced())
     }
 
-    /// Repeats a call for as long as librdkafka says that it can be resumed. After
-    /// [`KafkaError::Unavailable`], the transaction can be aborted and tried again.
-    fn call(
-        &self,
-        doing: &str,
-        call: impl Fn(&Producer) -> KafkaResult<()>,
-    ) -> Result<(), KafkaError> {
-        let explain = |error: &NativeError| {
-            self.producer.poll(Duration::from_millis(1));
-            self.producer.context().explain(doing, error)
-        };
-        let outcome = self.cluster.patience.retry(|| match call(&self.producer) {
-            Err(error) if is_resumable(&error) => Err(explain(&error)),
-            settled => Ok(settled),
-        })?;
-        outcome.map_err(|error| {
-            let fatal = self.producer.client().fatal_error().map(|(code, _)| code);
-            match fatal.unwrap_or(code_of(&error)) {
-                Code::Fenced | Code::ProducerFenced => KafkaError::Fenced(self.id.clone()),
-                Code::InvalidProducerEpoch if fatal.is_some() => {
-                    KafkaError::Fenced(self.id.clone())
+    fn fenced(&self) -> KafkaError {
+        KafkaError::Fenced(self.group.id.clone())
+    }
+
+    fn add_partitions(&mut self) -> Result<(), Fault> {
+        let (id, identity) = (&self.group.id, self.producer.identity);
+        let partitions = Vec::from_iter(self.batches.keys());
+        let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|partitions| {
+            AddPartitionsToTxnTopic::default()
+                .with_name(wire::topic_name(&partitions[0].topic))
+                .with_partitions(partitions.iter().map(|partition| partition.index).collect())
+        });
+        let request = AddPartitionsToTxnRequest::default()
+            .with_v3_and_below_transactional_id(wire::text(id).into())
+            .with_v3_and_below_producer_id(identity.id.into())
+            .with_v3_and_below_producer_epoch(identity.epoch)
+            .with_v3_and_below_topics(topics.collect());
+        self.producer.courier.persist("begin a transaction", |courier| {
+            let answer = courier.ask_coordinator(Role::Transaction, id, &request)?;
+            let mut outcome = Ok(());
+            for topic in &answer.results_by_topic_v3_and_below {
+                for part in &topic.results_by_partition {
+                    match wire::check(part.partition_error_code) {
+                        Ok(()) => {}
+                        // Another partition has the cause.
+                        Err(code @ Code::OperationNotAttempted) => outcome = Err(code.into()),
+                        Err(code) => return Err(courier.blame(&topic.name, code)),
+                    }
                 }
-                _ => explain(&error),
             }
+            outcome
+        })
+    }
+
+    fn add_offsets(&mut self) -> Result<(), Fault> {
+        let (id, identity) = (&self.group.id, self.producer.identity);
+        let request = AddOffsetsToTxnRequest::default()
+            .with_transactional_id(wire::text(id).into())
+            .with_producer_id(identity.id.into())
+            .with_producer_epoch(identity.epoch)
+            .with_group_id(wire::text(id).into());
+        self.producer.courier.persist("commit offsets", |courier| {
+            Ok(wire::check(courier.ask_coordinator(Role::Transaction, id, &request)?.error_code)?)
+        })?;
+
+        let mark = wire::text(&self.commit.mark().unwrap_or_default());
+        let topics = Partition::nest(&self.commit.offsets).into_iter().map(|(topic, offsets)| {
+            let partitions = offsets.into_iter().map(|(index, offset)| {
+                TxnOffsetCommitRequestPartition::default()
+                    .with_partition_index(index)
+                    .with_committed_offset(offset)
+                    .with_committed_metadata(Some(mark.clone()))
+            });
+            TxnOffsetCommitRequestTopic::default()
+                .with_name(wire::topic_name(&topic))
+                .with_partitions(partitions.collect())
+        });
+        let request = TxnOffsetCommitRequest::default()
+            .with_transactional_id(wire::text(id).into())
+            .with_producer_id(identity.id.into())
+            .with_producer_epoch(identity.epoch)
+            .with_group_id(wire::text(id).into())
+            .with_topics(topics.collect());
+        self.producer.courier.persist("commit offsets", |courier| {
+            let answer = courier.ask_coordinator(Role::Group, id, &request)?;
+            let mut parts = answer.topics.iter().flat_map(|topic| &topic.partitions);
+            Ok(parts.try_for_each(|part| wire::check(part.error_code))?)
+        })
+    }
+
+    fn end(&mut self, commits: bool) -> Result<(), Fault> {
+        let (id, identity) = (&self.group.id, self.producer.identity);
+        let request = EndTxnRequest::default()
+            .with_transactional_id(wire::text(id).into())
+            .with_producer_id(identity.id.into())
+            .with_producer_epoch(identity.epoch)
+            .with_committed(commits);
+        let doing = if commits { "commit a transaction" } else { "abort a transaction" };
+        self.producer.courier.persist(doing, |courier| {
+            Ok(wire::check(courier.ask_coordinator(Role::Transaction, id, &request)?.error_code)?)
         })
     }
 }

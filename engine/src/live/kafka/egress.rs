@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use millrace_kafka::{
-    Cleanup, Commit, Group, KafkaError, NewTopic, Offsets, Partition, Writer, append_frame,
+    Cleanup, Commit, Group, Guarantee, KafkaError, NewTopic, Offsets, Partition, Writer,
+    append_frame,
 };
 
 use super::{Kafka, Part, RETRY, change, is_stopped, pause};
@@ -124,7 +125,7 @@ impl Egress<'_> {
             records
                 .iter()
                 .for_each(|record| append_frame(&mut frames, topic, record.into(), *window_bytes));
-            writer.write(&std::mem::take(&mut frames))?;
+            writer.write(&std::mem::take(&mut frames));
         }
         if self.committed.1.elapsed() >= REMINDER {
             self.committed = (Offsets::new(), Instant::now());
@@ -207,7 +208,7 @@ impl Kafka {
             if is_own(mark) { Ok(mark) } else { Err(KafkaError::Fenced(self.name.clone())) }
         };
         check(Group::new(&self.cluster, &self.name)?.committed(&[self.anchor()])?)?;
-        let mut writer = Writer::tracking(&self.cluster, &self.name)?;
+        let mut writer = Writer::open(&self.cluster, &self.name, Guarantee::ExactlyOnce)?;
         let mark = check(writer.committed(&[self.anchor()])?)?;
         Ok((writer, mark))
     }

@@ -57,7 +57,6 @@ impl Reading {
             limit: limit.map(Partition::flatten),
             stops_at_end: false,
             skips_lost_offsets: false,
-            group: kafka.name.clone(),
         };
         Ok(Self { topics, reader: Reader::open(&kafka.cluster, options)? })
     }
