@@ -15,7 +15,7 @@ use rdkafka::metadata::MetadataTopic;
 use crate::client::{self, Consumer, REQUEST_TIMEOUT, Witness};
 use crate::offsets::{from_list, to_list};
 use crate::tuning::Tuning;
-use crate::{KafkaError, Partition, Patience, Settings};
+use crate::{KafkaError, Partition, Patience, Settings, wire};
 
 /// How often readers and writers look for new partitions, unless the user sets this property.
 const REFRESH: (&str, Duration) = ("topic.metadata.refresh.interval.ms", Duration::from_secs(10));
@@ -164,19 +164,14 @@ impl Cluster {
     }
 
     pub(crate) fn partition_count(&self, topic: &str) -> Result<u32, KafkaError> {
-        self.patience.retry(|| self.try_partition_count(topic))
+        self.patience.retry(|| Ok(self.try_leaders(topic)?.len() as u32))
     }
 
-    pub(crate) fn try_partition_count(&self, topic: &str) -> Result<u32, KafkaError> {
-        let count = self.probe.fetch_metadata(Some(topic), REQUEST_TIMEOUT).and_then(|metadata| {
-            let found = metadata.topics().first();
-            match (found.and_then(MetadataTopic::error), found.map(describe)) {
-                (None, Some(Topic { partitions: count @ 1.., .. })) => Ok(count),
-                (Some(error), _) => Err(NativeError::MetadataFetch(error.into())),
-                (None, _) => Err(NativeError::MetadataFetch(Code::UnknownTopicOrPartition)),
-            }
-        });
-        count
+    /// The broker that leads each partition of `topic`.
+    pub(crate) fn try_leaders(&self, topic: &str) -> Result<Vec<Option<i32>>, KafkaError> {
+        self.probe
+            .fetch_metadata(Some(topic), REQUEST_TIMEOUT)
+            .and_then(|metadata| wire::leaders(&metadata).map_err(NativeError::MetadataFetch))
             .map_err(|error| client::explain(&self.probe, &format!("find topic `{topic}`"), &error))
     }
 

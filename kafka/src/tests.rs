@@ -13,7 +13,7 @@ use crate::*;
 type Mock = MockCluster<'static, DefaultProducerContext>;
 
 /// Three brokers with the topic `t`, and batches of ten records.
-fn brokers(partitions: i32) -> (Mock, Cluster) {
+pub(crate) fn brokers(partitions: i32) -> (Mock, Cluster) {
     let mock = MockCluster::new(3).unwrap();
     mock.create_topic("t", partitions, 3).unwrap();
     let mut settings = Settings::default();
@@ -40,15 +40,18 @@ fn frames(times: std::ops::Range<i64>) -> Vec<u8> {
     frames
 }
 
-fn reader(cluster: &Cluster) -> Reader {
-    let options = ReadOptions {
+pub(crate) fn whole_topic() -> ReadOptions {
+    ReadOptions {
         topics: vec!["t".into()],
         start: Offsets::new(),
         stops_at_end: true,
         limit: None,
         skips_lost_offsets: false,
-    };
-    Reader::open(cluster, options).unwrap()
+    }
+}
+
+fn reader(cluster: &Cluster) -> Reader {
+    Reader::open(cluster, whole_topic()).unwrap()
 }
 
 /// The times of all the records. `meddle` is called after the first of them.

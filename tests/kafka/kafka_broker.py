@@ -5,7 +5,7 @@ import random
 import socket
 import subprocess
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient
 from confluent_kafka.admin._config import ConfigResource
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
@@ -151,9 +151,9 @@ class Broker:
 
     def end(self, topic: str) -> int:
         """Where partition 0 ends, with the records of open transactions."""
-        partition = TopicPartition(topic, 0)
-        answers = self.admin.list_offsets({partition: OffsetSpec.latest()})
-        return int(answers[partition].result(TIMEOUT).offset)
+        own = {"group.id": "reader", "isolation.level": "read_uncommitted"}
+        with closing(Consumer(self.settings | own)) as consumer:
+            return consumer.get_watermark_offsets(TopicPartition(topic, 0), TIMEOUT)[1]
 
     def committed(self, group: str, topic: str) -> list[int]:
         """The group's offset in each partition."""

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use bytes::Bytes;
-
 use super::varint::Cursor;
 use super::{Compression, MAGIC, at, attribute};
 
-/// A whole batch. Its records are still compressed.
-pub(crate) struct Stored(Bytes);
+/// A whole batch, whose records are still compressed. It is a copy, since it may wait far longer
+/// than the rest of the response.
+pub(crate) struct Stored(Box<[u8]>);
 
 /// A record, as places in the bytes that [`Stored::unpack`] has added to.
 pub(crate) struct Unpacked {
@@ -22,7 +21,7 @@ pub(crate) struct Unpacked {
 
 impl Stored {
     /// Takes the first batch from `bytes`. A broker may cut the last one short, and that is none.
-    pub(crate) fn take(bytes: &mut Bytes) -> Result<Option<Self>, String> {
+    pub(crate) fn take(bytes: &mut &[u8]) -> Result<Option<Self>, String> {
         let Some(&magic) = bytes.get(at::MAGIC) else { return Ok(None) };
         if magic != MAGIC {
             return Err(format!(
@@ -33,10 +32,7 @@ impl Stored {
         if size < at::RECORDS {
             return Err("it is shorter than its header".into());
         }
-        if size > bytes.len() {
-            return Ok(None);
-        }
-        Ok(Some(Self(bytes.split_to(size))))
+        Ok(bytes.split_off(..size).map(|batch| Self(batch.into())))
     }
 
     pub(crate) fn check_crc(&self) -> Result<(), String> {

@@ -154,7 +154,7 @@ mod tests {
 
     fn read(batch: Vec<u8>, wanted: Range<i64>) -> Result<Vec<Record>, String> {
         let mut block = Block::default();
-        let batch = Stored::take(&mut batch.into())?.ok_or("it is cut short")?;
+        let batch = Stored::take(&mut &*batch)?.ok_or("it is cut short")?;
         batch.check_crc()?;
         block.append(&batch, wanted)?;
         Ok(block.iter().map(RecordRef::to_record).collect())

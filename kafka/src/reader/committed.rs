@@ -56,7 +56,8 @@ fn an_abort_takes_only_its_own_producers_records_up_to_its_marker() {
     let aborted = [(2, 16), (1, 3)].map(|(producer, first): (i64, i64)| {
         AbortedTransaction::default().with_producer_id(producer.into()).with_first_offset(first)
     });
-    let (mut committed, mut bytes) = (Committed::new(aborted.into()), batches.concat().into());
+    let answer = batches.concat();
+    let (mut committed, mut bytes) = (Committed::new(aborted.into()), &*answer);
     let stored = std::iter::from_fn(|| Stored::take(&mut bytes).unwrap());
     let admitted = stored.filter(|batch| committed.admits(batch).unwrap());
     assert_eq!(Vec::from_iter(admitted.map(|batch| batch.offsets().start)), [11, 12, 14, 20]);

@@ -35,6 +35,8 @@ type Answer = (i32, Result<FetchResponse, Code>);
 #[derive(Default)]
 pub(super) struct Route {
     leader: Option<i32>,
+    /// The leader by the latest routine look. One that was deposed unawares gives no error.
+    pub(super) announced: Option<i32>,
     /// A Fetch at the leader names the partition, and has not been answered.
     is_asked: bool,
     /// Since when it could not be fetched, and the latest cause.
@@ -94,6 +96,9 @@ impl Fetcher {
     }
 
     fn request(&mut self, lanes: &mut Lanes) {
+        for route in lanes.iter_mut().map(|lane| &mut lane.supply.route).filter(|it| !it.is_asked) {
+            route.leader = route.announced.take().or(route.leader);
+        }
         if Instant::now() >= self.next_lookup {
             self.find_leaders(lanes);
         }
@@ -111,8 +116,9 @@ impl Fetcher {
             }
             match self.wire.version::<FetchRequest>(broker) {
                 Ok(version) => {
-                    let is_whole = share.len() == all;
-                    self.send(broker, version, &mut share, is_whole);
+                    // Records in tiered storage may need the whole wait.
+                    let may_wait = share.len() == all || share.iter().any(|it| it.is_behind());
+                    self.send(broker, version, &mut share, may_wait);
                 }
                 Err(code) => share.iter_mut().for_each(|reader| reader.route.fail(code)),
             }
@@ -124,7 +130,7 @@ impl Fetcher {
         broker: i32,
         version: i16,
         share: &mut [&mut PartitionReader],
-        is_whole: bool,
+        may_wait: bool,
     ) {
         // Only the first partition with records is sure to get a batch, so they take turns.
         share.sort_by_key(|reader| reader.route.served);
@@ -139,7 +145,7 @@ impl Fetcher {
                 .with_topic(wire::topic_name(&readers[0].partition.topic))
                 .with_partitions(partitions.collect())
         });
-        let longest_wait = if is_whole { i32::MAX } else { SHORT_WAIT_MS };
+        let longest_wait = if may_wait { i32::MAX } else { SHORT_WAIT_MS };
         let request = FetchRequest::default()
             .with_isolation_level(READ_COMMITTED)
             .with_max_wait_ms(tuning.fetch_wait_ms.min(longest_wait))
@@ -195,13 +201,15 @@ impl Fetcher {
 
     fn find_leaders(&mut self, lanes: &mut Lanes) {
         let is_lost = |it: &PartitionReader| it.route.is_doubtful() && !it.is_fetched();
+        // The question may queue behind a Fetch that waits for records.
+        let wait = LOOKUP_TIMEOUT + Duration::from_millis(self.cluster.tuning.fetch_wait_ms as u64);
         let mut outage = None;
         for lanes in lanes.chunk_by_mut(|a, b| a.topic == b.topic) {
             if !lanes.iter().any(|lane| is_lost(&lane.supply)) {
                 continue;
             }
             let topic = Some(&*lanes[0].supply.partition.topic);
-            let metadata = outage.map_or_else(|| self.wire.metadata(topic, LOOKUP_TIMEOUT), Err);
+            let metadata = outage.map_or_else(|| self.wire.metadata(topic, wait), Err);
             outage = metadata.as_ref().err().copied();
             let leaders = metadata.and_then(|metadata| wire::leaders(&metadata));
             for reader in lanes.iter_mut().map(|lane| &mut lane.supply).filter(|it| is_lost(it)) {

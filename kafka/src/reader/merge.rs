@@ -116,7 +116,7 @@ mod tests {
             for timestamp in self.times.drain(..count) {
                 let record = RecordRef { timestamp, ..RecordRef::default() };
                 let batch = samples::batch(0, [record], Compression::None, None);
-                block.append(&Stored::take(&mut batch.into()).unwrap().unwrap(), 0..1).unwrap();
+                block.append(&Stored::take(&mut &*batch).unwrap().unwrap(), 0..1).unwrap();
             }
             Ok(block)
         }

@@ -118,19 +118,24 @@ impl Reader {
         Ok(())
     }
 
-    /// Looks for new partitions. That also tells brokers that are away from topics that are quiet.
+    /// Looks for new partitions and leaders. That also tells brokers that are away from topics that are quiet.
     fn refresh(&mut self) -> Result<(), KafkaError> {
         if self.refreshed.elapsed() < self.cluster.refresh_interval() {
             return Ok(());
         }
         let mut added = Vec::new();
         for (index, topic) in self.options.topics.iter().enumerate() {
-            let known = self.lanes.iter().filter(|lane| lane.topic == index).count();
-            match self.cluster.try_partition_count(topic) {
-                Ok(count) => {
-                    let ours =
-                        Partition::all(topic, count).filter(|it| self.range.contains(&it.index));
-                    added.extend(ours.skip(known));
+            match self.cluster.try_leaders(topic) {
+                Ok(leaders) => {
+                    let mut known = 0;
+                    for Lane { supply, .. } in self.lanes.iter_mut().filter(|it| it.topic == index)
+                    {
+                        let leader = leaders.get(supply.partition.index as usize);
+                        supply.route.announced = leader.copied().flatten();
+                        known += 1;
+                    }
+                    let all = Partition::all(topic, leaders.len() as u32);
+                    added.extend(all.filter(|it| self.range.contains(&it.index)).skip(known));
                 }
                 Err(error) => {
                     self.cluster.patience.tolerate(error)?;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::PartitionData;
@@ -16,6 +17,9 @@ use crate::{Cluster, KafkaError, Partition};
 /// A block takes no further batch once it has this much.
 const BLOCK_BYTES: usize = 256 << 10;
 
+/// A new leader may know of fewer records than the old one had shown, until its followers have fetched.
+const SHORTFALL_PATIENCE: Duration = Duration::from_secs(120);
+
 pub(super) struct PartitionReader {
     pub(super) partition: Partition,
     pub(super) route: Route,
@@ -25,9 +29,8 @@ pub(super) struct PartitionReader {
     end: Option<i64>,
     /// No record at or after this offset is taken, for now.
     pub(super) limit: i64,
-    /// The partition had reached this offset before it was first fetched. Compaction may have left
-    /// nothing that shows so.
-    reached: i64,
+    /// Since when the broker has had the partition end before `end` or `limit`.
+    short_since: Option<Instant>,
     /// The committed batches that are fetched and not yet given, and their bytes.
     waiting: VecDeque<Stored>,
     waiting_bytes: usize,
@@ -57,7 +60,7 @@ impl PartitionReader {
             next,
             end: options.stops_at_end.then_some(bounds.end),
             limit: limit.unwrap_or(i64::MAX),
-            reached: limit.unwrap_or(0),
+            short_since: None,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
             fetched: (next, -1),
@@ -79,6 +82,11 @@ impl PartitionReader {
     /// waited for.
     pub(super) fn is_fetched(&self) -> bool {
         self.end.is_some_and(|end| self.fetched.0 >= end.min(self.stable))
+    }
+
+    /// True if the broker is known to have committed records that are not fetched.
+    pub(super) fn is_behind(&self) -> bool {
+        self.fetched.0 < self.stable
     }
 
     pub(super) fn waiting_bytes(&self) -> usize {
@@ -106,7 +114,7 @@ impl PartitionReader {
             return Ok(());
         }
         let mut committed = Committed::new(answer.aborted_transactions.unwrap_or_default());
-        let mut bytes = answer.records.unwrap_or_default();
+        let mut bytes = answer.records.as_deref().unwrap_or_default();
         while let Some(batch) = Stored::take(&mut bytes).map_err(self.blame(self.fetched.0))? {
             if self.cluster.tuning.checks_crcs {
                 batch.check_crc().map_err(self.blame(self.fetched.0))?;
@@ -120,15 +128,20 @@ impl PartitionReader {
                 }
             }
         }
-        // A broker that has no transactions may leave the stable offset out.
-        self.stable = match answer.last_stable_offset {
-            stable @ 0.. => stable,
-            _ => answer.high_watermark,
+        self.note_end(answer.high_watermark, answer.last_stable_offset)
+    }
+
+    fn note_end(&mut self, end: i64, stable: i64) -> Result<(), KafkaError> {
+        let known = self.end.or(Some(self.limit).filter(|limit| *limit < i64::MAX));
+        let Some(wanted) = known.filter(|known| end < *known) else {
+            // A broker that has no transactions may leave the stable offset out.
+            (self.stable, self.short_since) = (if stable < 0 { end } else { stable }, None);
+            return Ok(());
         };
-        if self.waiting.is_empty() && self.fetched.0 >= answer.high_watermark {
-            self.next = self.next.max(self.reached);
+        if self.short_since.get_or_insert_with(Instant::now).elapsed() < SHORTFALL_PATIENCE {
+            return Ok(());
         }
-        Ok(())
+        Err(KafkaError::Truncated { partition: self.partition.clone(), wanted, end })
     }
 
     /// The broker has called the offset out of range.
@@ -201,6 +214,54 @@ impl Supply for PartitionReader {
         if self.limit < i64::MAX {
             return self.next < self.limit;
         }
-        !self.has_ended() && (!self.waiting.is_empty() || self.fetched.0 < self.stable)
+        !self.has_ended() && (!self.waiting.is_empty() || self.is_behind())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Offsets;
+    use crate::batch::{Compression, samples};
+
+    /// An answer with one record at each of `offsets`.
+    fn answer(offsets: Range<i64>, end: i64) -> PartitionData {
+        let batch = |at| samples::batch(at, [Default::default()], Compression::None, None);
+        PartitionData::default()
+            .with_records(Some(offsets.flat_map(batch).collect()))
+            .with_high_watermark(end)
+            .with_last_stable_offset(end)
+    }
+
+    #[test]
+    fn a_new_leader_that_knows_less_for_a_moment_ends_nothing_and_skips_nothing() {
+        let (_mock, cluster) = crate::tests::brokers(1);
+        let partition = Partition { topic: "t".into(), index: 0 };
+        for limit in [None, Some(Offsets::from([(partition.clone(), 4)]))] {
+            let stops_at_end = limit.is_none();
+            let options = ReadOptions { stops_at_end, limit, ..crate::tests::whole_topic() };
+            let mut reader =
+                PartitionReader::new(&cluster, &options, partition.clone(), 0..4).unwrap();
+            let mut offsets = Vec::new();
+            for answer in [answer(0..2, 4), answer(2..2, 2), answer(2..5, 5)] {
+                assert!(reader.is_lagging() && !reader.is_fetched());
+                reader.receive(answer).unwrap();
+                offsets.extend(reader.take().unwrap().iter().map(|record| record.offset));
+            }
+            assert_eq!((offsets, reader.is_lagging()), (vec![0, 1, 2, 3], false));
+        }
+    }
+
+    #[test]
+    fn records_that_a_new_leader_has_replaced_are_an_error() {
+        let (_mock, cluster) = crate::tests::brokers(1);
+        let (partition, options) =
+            (Partition { topic: "t".into(), index: 0 }, crate::tests::whole_topic());
+        let mut reader = PartitionReader::new(&cluster, &options, partition.clone(), 0..9).unwrap();
+        reader.receive(answer(0..5, 9)).unwrap();
+        let mut diverged = answer(0..0, 9);
+        diverged.diverging_epoch.end_offset = 3;
+        let error = KafkaError::Truncated { partition, wanted: 5, end: 3 };
+        assert_eq!(reader.receive(diverged), Err(error));
     }
 }

@@ -82,9 +82,10 @@ impl Wire {
             return take(Err(Code::InvalidArgument));
         }
         let head = Head { key: R::KEY, version, is_flexible: R::header_version(version) >= 2 };
-        let decode =
-            move |mut body| R::Response::decode(&mut body, version).or(Err(Code::BadMessage));
-        native::send(&self.0, broker, head, &body, move |body| take(body.and_then(decode)));
+        native::send(&self.0, broker, head, &body, move |body| {
+            let decode = |mut body| R::Response::decode(&mut body, version);
+            take(body.and_then(|body| decode(body).or(Err(Code::BadMessage))));
+        });
     }
 
     /// Takes what librdkafka has to say of its connections, which would otherwise pile up.
@@ -108,7 +109,7 @@ pub(crate) fn leaders(metadata: &Metadata) -> Result<Vec<Option<i32>>, Code> {
             *leader = Some(partition.leader()).filter(|id| *id >= 0);
         }
     }
-    Ok(leaders)
+    if leaders.is_empty() { Err(Code::UnknownTopicOrPartition) } else { Ok(leaders) }
 }
 
 /// Fails unless a response's error code is 0.

@@ -3,7 +3,6 @@
 use std::ffi::c_int;
 use std::ops::RangeInclusive;
 
-use bytes::Bytes;
 use rdkafka::bindings::rd_kafka_t;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -62,7 +61,7 @@ pub(super) fn version(
 }
 
 /// Sends a request. `take` gets the response's body, or why there is none.
-pub(super) fn send<F: FnOnce(Result<Bytes, Code>) + Send + 'static>(
+pub(super) fn send<F: FnOnce(Result<&[u8], Code>) + Send + 'static>(
     client: &Consumer,
     broker: i32,
     Head { key, version, is_flexible }: Head,
@@ -80,7 +79,7 @@ pub(super) fn send<F: FnOnce(Result<Bytes, Code>) + Send + 'static>(
 /// # Safety
 ///
 /// `receiver` must be one that [`send`] made, and comes here once. `body` is null or has `length` bytes.
-unsafe extern "C" fn receive<F: FnOnce(Result<Bytes, Code>)>(
+unsafe extern "C" fn receive<F: FnOnce(Result<&[u8], Code>)>(
     receiver: *mut Receiver<F>,
     error: c_int,
     body: *const u8,
@@ -90,7 +89,7 @@ unsafe extern "C" fn receive<F: FnOnce(Result<Bytes, Code>)>(
     let Receiver { take, .. } = *unsafe { Box::from_raw(receiver) };
     // SAFETY: likewise.
     let body = (!body.is_null()).then(|| unsafe { std::slice::from_raw_parts(body, length) });
-    take(body.map(Bytes::copy_from_slice).ok_or_else(|| match code(error) {
+    take(body.ok_or_else(|| match code(error) {
         Code::OperationTimedOut | Code::TimedOutQueue => Code::OperationTimedOut,
         // Whatever has ended the connection, a new one may do better.
         _ => Code::BrokerTransportFailure,
